@@ -1,0 +1,73 @@
+"""Turns what users pass into NumPy arrays of numbers, or says why it cannot."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def as_array(value: object, name: str) -> Array:
+    """A view where possible. Masked entries are refused, since NumPy would reveal what they hide."""
+    if hasattr(value, "toarray"):
+        raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray().")
+    if isinstance(value, np.ndarray) and hasattr(value, "mask") and np.any(value.mask):
+        raise ValueError(
+            f"{name} has a masked value in row {first_row(value.mask)}; "
+            f"drop such rows, or pass {name}.filled(value)."
+        )
+    if hasattr(value, "detach"):  # a tensor that may be recording gradients
+        value = value.detach()
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not rectangular; give every row the same shape.") from error
+
+
+def as_numbers(value: object, name: str) -> Array:
+    """An array of real numbers or booleans, in whichever type and layout it came."""
+    array = as_array(value, name)
+    if array.dtype.kind == "c":
+        where = f", first in row {first_row(array.imag != 0)}" if array.imag.any() else ""
+        raise TypeError(
+            f"{name} holds complex numbers{where}; pass {name}.real, np.abs({name}), "
+            "or both parts as separate features."
+        )
+    if array.dtype.kind == "O":  # such as a table whose columns differ in type
+        return _from_objects(array, name)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold numbers, but its type is {array.dtype}; convert it first.")
+    return array
+
+
+def first_row(bad: Array) -> int:
+    """The first row in which anything is true."""
+    return int(np.unravel_index(np.argmax(bad), bad.shape)[0]) if bad.ndim else 0
+
+
+def aligned_zeros(size: int, dtype: Any) -> Array:
+    """A vector that starts on a cache line."""
+    itemsize = np.dtype(dtype).itemsize
+    spare = np.zeros(size + 64 // itemsize, dtype)
+    start = -spare.ctypes.data % 64 // itemsize
+    return spare[start : start + size]
+
+
+def aligned_copy(vector: Array) -> Array:
+    copy = aligned_zeros(vector.size, vector.dtype)
+    copy[:] = vector
+    return copy
+
+
+def _from_objects(array: Array, name: str) -> Array:
+    kinds = set(map(type, array.flat))
+    unfit = {k for k in kinds if issubclass(k, str | bytes | np.ndarray) or not hasattr(k, "__float__")}
+    if not unfit:
+        return array.astype(np.float64)
+    position = next(i for i, item in enumerate(array.flat) if type(item) in unfit)
+    row = position // (array.size // len(array)) if array.ndim else 0
+    raise TypeError(
+        f"{name} must hold numbers, but row {row} has {array.flat[position]!r}; "
+        "encode text as numbers, and fill or drop missing values."
+    )

@@ -1,0 +1,1 @@
+"""The native side: C kernels, the choice among their builds, threads, and the executor."""

@@ -1,0 +1,91 @@
+/* Products with so few columns that the tile would leave most lanes empty. These run the vectors
+ * along the depth instead. */
+#pragma once
+
+#include "product.h"
+
+enum { DOT_ROWS = 4, DOT_COLUMNS = 2 };
+
+INLINE bool suits_dots(const product *p) {
+    return (p->n == 1 || 2 * p->n < LANES) && p->a_depth.inner_step == 1 &&
+           min(p->k, p->a_depth.inner) >= 2 * LANES;
+}
+
+/* Stretches of A's depth that are contiguous in memory. */
+typedef struct {
+    isize count;
+    isize offset[DOT_DEPTH / LANES], length[DOT_DEPTH / LANES];
+} depth_runs;
+
+/* Dot products of DOT_ROWS rows of A with `columns` rows of bᵀ, which are `depth` apart. */
+INLINE void dot_tile(const int columns, const real *a[DOT_ROWS], const depth_runs *runs,
+                     const real *b, isize depth, real results[DOT_ROWS][LANES], isize column) {
+    vec sums[DOT_ROWS][DOT_COLUMNS] = {0};
+    for (isize run = 0; run < runs->count; b += runs->length[run++]) {
+        EACH_VECTOR(k, count, 0, runs->length[run], UNROLL for (int i = 0; i < DOT_ROWS; i++) {
+            vec left = load_some(a[i] + runs->offset[run] + k, count);
+            UNROLL for (int j = 0; j < columns; j++) {
+                sums[i][j] = mul_add(left, load_some(b + j * depth + k, count), sums[i][j]);
+            }
+        });
+    }
+    UNROLL for (int i = 0; i < DOT_ROWS; i++) {
+        UNROLL for (int j = 0; j < columns; j++) results[i][column + j] = lane_sum(sums[i][j])[0];
+    }
+}
+
+/* Writes the first `n` of one row's sums to C. */
+INLINE void finish_dots(const epilogue *then, const real *sums, isize n, real *c, isize offset) {
+    for (isize j = 0; j < n; j++) {
+        real sum = sums[j];
+        if (then->accumulate) sum += c[offset + j];
+        if (then->bias) sum += then->bias[j];
+        if (then->rectify && sum < 0) sum = 0;
+        c[offset + j] = then->gate && then->gate[offset + j] <= 0 ? 0 : sum;
+    }
+}
+
+static void multiply_by_dots(const product *p, range rows, multiply_scratch *scratch) {
+    const matrix b = p->packed ? (matrix){p->b.data, LANES, 1} : p->b;
+    const isize depth_block = even_block(p->k, DOT_DEPTH), run = p->a_depth.inner;
+    for (isize k = 0; k < p->k; k += depth_block) {
+        const isize depth = min(depth_block, p->k - k), start = p->a_skip + k;
+        const epilogue then = epilogue_at(p, k, depth);
+        depth_runs runs;
+        runs.count = 0;
+        for (isize at = start; at < start + depth; at += runs.length[runs.count++]) {
+            list_offsets(&p->a_depth, at, 1, &runs.offset[runs.count]);
+            runs.length[runs.count] = min(start + depth - at, run - at % run);
+        }
+        const real *columns = b.data + k * b.depth_step;
+        if (p->n > 1 || b.depth_step != 1) {
+            for (isize j = 0; j < p->n; j++) {
+                for (isize i = 0; i < depth; i++) {
+                    scratch->b[j * depth + i] = columns[i * b.depth_step + j * b.column_step];
+                }
+            }
+            columns = scratch->b;
+        }
+
+        for (isize top = rows.begin; top < rows.end; top += ROW_BLOCK) {
+            const isize count = min(ROW_BLOCK, rows.end - top);
+            list_offsets(&p->a_rows, top, count, scratch->a_rows);
+            list_offsets(&p->c_rows, top, count, scratch->c_rows);
+            for (isize row = 0; row < count; row += DOT_ROWS) {
+                const real *a[DOT_ROWS];
+                real sums[DOT_ROWS][LANES];
+                UNROLL for (int i = 0; i < DOT_ROWS; i++) {
+                    a[i] = p->a + scratch->a_rows[min(row + i, count - 1)];
+                }
+                isize j = 0;
+                for (; j + DOT_COLUMNS <= p->n; j += DOT_COLUMNS) {
+                    dot_tile(DOT_COLUMNS, a, &runs, columns + j * depth, depth, sums, j);
+                }
+                if (j < p->n) dot_tile(1, a, &runs, columns + j * depth, depth, sums, j);
+                for (isize i = 0; i < min(DOT_ROWS, count - row); i++) {
+                    finish_dots(&then, sums[i], p->n, p->c, scratch->c_rows[row + i]);
+                }
+            }
+        }
+    }
+}

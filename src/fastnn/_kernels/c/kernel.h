@@ -1,0 +1,97 @@
+/* What the executor and the kernels agree on. Nothing here depends on the instruction set.
+ *
+ * A kernel is a single-threaded function of one task. It never allocates and never fails: shapes
+ * are checked before a plan exists. Arrays are dense, row-major and channels-last. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef ptrdiff_t isize;
+
+/* Each thread's private working memory, aligned to a cache line. */
+enum { SCRATCH_BYTES = 768 * 1024 };
+
+/* How a window moves along one axis of an image. */
+typedef struct {
+    isize size, outputs; /* positions in the image and in the result */
+    isize taps, stride, dilation;
+    isize before; /* padding ahead of the image */
+} window_axis;
+
+typedef enum { SOURCE_UINT8, SOURCE_FLOAT32, SOURCE_FLOAT64 } source_type;
+
+/* A step's constants. Each kernel says which it reads. */
+typedef struct {
+    isize inputs, outputs; /* channels, or features of a table */
+    isize positions;       /* pixels in a row, where their arrangement does not matter */
+    window_axis height, width;
+    isize groups;
+    isize x_row, x_column, weight_row, weight_column; /* strides in elements, for matmul */
+    isize slabs;
+    source_type source;
+    bool packed, transposed, rectify, average, nesterov;
+    double momentum, beta1, beta2, epsilon;
+} step_options;
+
+/* The arrays that a step can name; those it does not name are NULL. */
+#define OPERANDS(X)                                                                                \
+    X(x) X(y) X(dx) X(dy) X(weight) X(dweight) X(bias) X(gate) X(index) X(mean) X(scale) X(poison) \
+    X(loss) X(hit) X(clock) X(moment) X(square)
+
+typedef struct {
+#define DECLARE(name) void *name;
+    OPERANDS(DECLARE)
+#undef DECLARE
+} step_arrays;
+
+enum { OPERAND_COUNT = sizeof(step_arrays) / sizeof(void *) };
+#define QUOTE_OPERAND(name) #name " "
+#define OPERAND_NAMES OPERANDS(QUOTE_OPERAND)
+
+/* What `clock` points to. */
+typedef struct {
+    double step; /* updates made before this one */
+    double learning_rate;
+} batch_clock;
+
+/* One thread's turn at a step.
+ *
+ * Shares split a sum: each adds its terms into a slab of its own, and their number depends on
+ * shapes alone. Parts split the results: their number follows the thread count, so a kernel must
+ * give the same bits however many there are. */
+typedef struct {
+    step_arrays arrays; /* already moved to this task's first row and slab */
+    const step_options *options;
+    isize rows, batch_rows;
+    isize share, shares;
+    isize part, parts;
+    bool accumulate; /* the slab already holds earlier rows' terms */
+    void *scratch;
+} task;
+
+typedef void (*kernel)(const task *);
+
+typedef struct {
+    const char *name;
+    kernel run;
+} named_kernel;
+
+/* All kernels for one instruction set and one float type. The list ends with a NULL name. */
+typedef struct {
+    isize lanes;
+    const named_kernel *kernels;
+} kernel_table;
+
+typedef struct {
+    isize begin, end;
+} range;
+
+/* Piece `which` of [0, total) cut into `pieces` that differ in length by at most one. */
+static inline range split(isize total, isize which, isize pieces) {
+    if (pieces == 1) return (range){0, total};
+    isize each = total / pieces, extra = total % pieces;
+    isize begin = which * each + (which < extra ? which : extra);
+    return (range){begin, begin + each + (which < extra)};
+}

@@ -1,0 +1,98 @@
+/* Matrix products: cache blocking around the tile, and the split between threads.
+ *
+ * The depth is summed in blocks whose length follows from the whole product's shape, so the bits
+ * do not depend on the split and rounding errors do not pile up. */
+#pragma once
+
+#include "dot.h"
+
+static void multiply_panels(const product *p, range rows, range panels, multiply_scratch *scratch) {
+    const isize m = rows.end - rows.begin, last_panel = count_panels(p->n) - 1;
+    const isize depth_block = even_block(p->k, p->stream ? 16 : DEPTH_BLOCK);
+    const isize panel_block = even_block(panels.end - panels.begin, B_BLOCK / PANEL / depth_block);
+
+    /* Rows of B that lie close together, or that few tiles read, are not worth copying. */
+    const bool b_is_compact = __builtin_labs(p->b.depth_step) * REAL_BYTES <= 256;
+    const bool b_in_place = p->b.column_step == 1 && p->n >= LANES && (b_is_compact || p->stream);
+    const bool pack_b = !p->packed && !b_in_place;
+    const bool pack_a = p->a_rows.inner_step == 1 && p->a_rows.inner >= LANES &&
+                        p->a_depth.inner_step * REAL_BYTES >= 256 && panel_block > 1;
+
+    /* A copy of B should serve many rows; otherwise a few rows' results stay in cache. */
+    const isize row_span = pack_b ? even_block(m, 32 * ROW_BLOCK) : 2 * ROW_BLOCK;
+    for (isize top = rows.begin; top < rows.end; top += row_span) {
+        const isize bottom = min(top + row_span, rows.end);
+        for (isize left = panels.begin; left < panels.end; left += panel_block) {
+            const isize right = min(left + panel_block, panels.end);
+            for (isize k = 0; k < max(p->k, 1); k += depth_block) {
+                const isize depth = min(depth_block, p->k - k);
+                matrix b = p->b;
+                if (!p->packed) b.data += k * b.depth_step;
+                if (pack_b) pack_panels(b, depth, p->n, (range){left, right}, scratch->b);
+                list_offsets(&p->a_depth, p->a_skip + k, depth, scratch->a_depth);
+
+                for (isize row = top; row < bottom; row += ROW_BLOCK) {
+                    block s = {.rows = min(ROW_BLOCK, bottom - row),
+                               .depth = depth,
+                               .a = p->a,
+                               .a_rows = scratch->a_rows,
+                               .a_depth = scratch->a_depth,
+                               .c = p->c,
+                               .c_rows = scratch->c_rows,
+                               .then = epilogue_at(p, k, depth)};
+                    list_offsets(&p->a_rows, row, s.rows, scratch->a_rows);
+                    list_offsets(&p->c_rows, row, s.rows, scratch->c_rows);
+                    if (pack_a) pack_strips(&s, scratch->a, scratch->strip_rows, scratch->strip_depth);
+
+                    /* The full panels together, then the last one if its width differs. */
+                    for (isize panel = left; panel < right; panel += s.panels) {
+                        bool last_differs = right > last_panel && p->n != right * PANEL;
+                        s.panels = max(1, right - panel - last_differs);
+                        s.first_column = panel * PANEL;
+                        s.columns = panel_columns(p->n, panel);
+                        s.b_depth = ceil_div(s.columns, LANES) * LANES;
+                        s.b_last = s.b_depth - LANES;
+                        if (p->packed) {
+                            s.b_panel = PANEL * p->k;
+                            s.b = b.data + panel * s.b_panel + k * s.b_depth;
+                        } else if (pack_b) {
+                            s.b_panel = PANEL * depth;
+                            s.b = scratch->b + (panel - left) * s.b_panel;
+                        } else {
+                            s.b_panel = PANEL, s.b_depth = b.depth_step, s.b_last = s.columns - LANES;
+                            s.b = b.data + s.first_column;
+                        }
+                        multiply_block(&s);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/* How many ways to cut the columns, so that `parts` pieces read as little as possible. */
+static isize column_cuts(const product *p, isize parts) {
+    const isize panels = count_panels(p->n);
+    isize best = 1;
+    double least = INFINITY;
+    for (isize cuts = 1; cuts <= min(parts, panels); cuts++) {
+        if (parts % cuts) continue;
+        /* The largest piece's products, plus its reading of A and its dearer copying of B. */
+        double rows = ceil_div(p->m, parts / cuts), columns = ceil_div(panels, cuts) * PANEL;
+        double cost = rows * columns + 8 * rows + 12 * columns;
+        if (cost < least) least = cost, best = cuts;
+    }
+    return best;
+}
+
+/* Computes piece `part` of C. */
+static void multiply(const product *p, isize part, isize parts, void *scratch) {
+    const isize cuts = parts > 1 ? column_cuts(p, parts) : 1;
+    const range rows = split(p->m, part / cuts, parts / cuts);
+    if (rows.begin == rows.end || p->n == 0) return;
+    if (suits_dots(p)) {
+        multiply_by_dots(p, rows, scratch);
+    } else {
+        multiply_panels(p, rows, split(count_panels(p->n), part % cuts, cuts), scratch);
+    }
+}

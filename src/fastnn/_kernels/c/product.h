@@ -1,0 +1,47 @@
+/* The description of a matrix product, and the blocks in which it is computed. */
+#pragma once
+
+#include "pack.h"
+#include "walk.h"
+
+/* C (m × n) = A (m × k) · B (k × n) */
+typedef struct {
+    isize m, n, k;
+    const real *a;
+    walk a_rows, a_depth;
+    isize a_skip; /* A's depth starts this far along its walk */
+    matrix b;
+    bool packed; /* b.data is all of B as pack_panels leaves it */
+    bool stream; /* B is large and meets few rows: read it once, in the order it is stored */
+    real *c;
+    walk c_rows;
+    epilogue then;
+} product;
+
+enum {
+    ROW_BLOCK = 96,                          /* rows whose offsets are listed at a time */
+    DEPTH_BLOCK = BY_TYPE(384, 256),         /* a tile's rows of A take a third of L1 */
+    B_BLOCK = 256 * 1024 / REAL_BYTES,       /* half of a small L2 */
+    DOT_DEPTH = 2048,
+};
+
+typedef struct {
+    real b[B_BLOCK + DEPTH_BLOCK * LANES];
+    real a[(DEPTH_BLOCK + 4) * ROW_BLOCK];
+    isize a_depth[DOT_DEPTH], a_rows[ROW_BLOCK], c_rows[ROW_BLOCK];
+    isize strip_depth[DEPTH_BLOCK], strip_rows[ROW_BLOCK];
+} multiply_scratch;
+
+_Static_assert(sizeof(multiply_scratch) <= SCRATCH_BYTES, "the blocks must fit the scratch");
+
+/* The length of equal blocks, none over `most`, that cover `total`. */
+INLINE isize even_block(isize total, isize most) {
+    return total <= most ? max(total, 1) : ceil_div(total, ceil_div(total, most));
+}
+
+/* The epilogue for the depth block [k, k + depth): only the last one finishes the sums. */
+INLINE epilogue epilogue_at(const product *p, isize k, isize depth) {
+    epilogue then = k + depth == p->k ? p->then : (epilogue){0};
+    then.accumulate = p->then.accumulate || k > 0;
+    return then;
+}

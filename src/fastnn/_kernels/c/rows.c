@@ -1,0 +1,79 @@
+/* Rows on their way into and out of a network. A row is (positions, inputs). */
+#include "vector.h"
+
+enum { ROW_SPAN = 256 };
+
+/* Per-channel numbers repeated to fill a span, so that a loop over few channels is still long. */
+INLINE const double *repeated(const double *values, isize channels, isize span, double *room) {
+    if (!values || span == channels) return values;
+    for (isize i = 0; i < span; i++) room[i] = i < channels ? values[i] : room[i - channels];
+    return room;
+}
+
+INLINE double read_source(const source_type source, const void *x, isize i) {
+    return source == SOURCE_UINT8     ? ((const uint8_t *)x)[i]
+           : source == SOURCE_FLOAT32 ? ((const float *)x)[i]
+                                      : ((const double *)x)[i];
+}
+
+INLINE void gather_from(const source_type source, const task *t) {
+    const isize channels = t->options->inputs, size = t->options->positions * channels;
+    const isize item = source == SOURCE_UINT8 ? 1 : source == SOURCE_FLOAT32 ? 4 : 8;
+    const isize span = t->arrays.scale ? min(size, max(1, ROW_SPAN / channels) * channels) : size;
+    double mean_room[ROW_SPAN], scale_room[ROW_SPAN];
+    const double *mean = repeated(t->arrays.mean, channels, span, mean_room);
+    const double *scale = repeated(t->arrays.scale, channels, span, scale_room);
+    const int64_t *index = t->arrays.index;
+    const char *rows = t->arrays.x;
+    real *poison = t->arrays.poison;
+    const range own = part_of(t, t->rows, 1);
+    for (isize row = own.begin; row < own.end; row++) {
+        const char *x = rows + (index ? index[row] : row) * size * item;
+        real *restrict y = (real *)t->arrays.y + row * size;
+        if (index && row + 1 < own.end) {
+            const char *next = rows + index[row + 1] * size * item;
+            for (isize i = 0; i < min(size * item, 1024); i += 64) __builtin_prefetch(next + i);
+        }
+        for (isize at = 0; at < size; at += span) {
+            const isize count = min(span, size - at);
+            if (!scale) {
+                for (isize i = 0; i < count; i++) y[at + i] = read_source(source, x, at + i);
+            } else if (!mean) {
+                for (isize i = 0; i < count; i++) y[at + i] = read_source(source, x, at + i) * scale[i];
+            } else {
+                for (isize i = 0; i < count; i++) {
+                    y[at + i] = (read_source(source, x, at + i) - mean[i]) * scale[i];
+                }
+            }
+        }
+        if (poison) {
+            ivec bad = {0};
+            EACH_VECTOR(i, n, 0, size, bad |= load_some(y + i, n) * 0 != 0);
+            poison[row] = lane_sum((vec)bad)[0];
+        }
+    }
+}
+
+/* y = (x - mean)·scale, both optional and per channel, for the rows of x that `index` names, or
+ * else in order. x is of type `source`, and the arithmetic is in doubles, so that a large offset
+ * does not cost a float32 network its digits. `poison` gets NaN for a row of y that is not finite,
+ * and otherwise 0. */
+static void gather(const task *t) {
+    switch (t->options->source) {
+    case SOURCE_UINT8: gather_from(SOURCE_UINT8, t); break;
+    case SOURCE_FLOAT32: gather_from(SOURCE_FLOAT32, t); break;
+    case SOURCE_FLOAT64: gather_from(SOURCE_FLOAT64, t); break;
+    }
+}
+
+/* y = x + the row's poison, so that a bad row shows even if its values never reached x. */
+static void deliver(const task *t) {
+    const isize size = t->options->inputs;
+    const real *poison = t->arrays.poison;
+    const range own = part_of(t, t->rows, 1);
+    for (isize row = own.begin; row < own.end; row++) {
+        const real *x = (const real *)t->arrays.x + row * size;
+        real *y = (real *)t->arrays.y + row * size;
+        EACH_VECTOR(i, n, 0, size, store_some(y + i, load_some(x + i, n) + poison[row], n));
+    }
+}

@@ -1,0 +1,45 @@
+/* The one translation unit of the kernels. The build compiles it for each instruction set and
+ * float type, and names the resulting table TABLE. */
+#include "activation.c"
+#include "convolution.c"
+#include "dense.c"
+#include "depthwise.c"
+#include "loss.c"
+#include "max_pool.c"
+#include "rows.c"
+#include "sums.c"
+#include "update.c"
+
+#define KERNEL(name) {#name, name}
+
+static const named_kernel kernels[] = {
+    KERNEL(adam),
+    KERNEL(add_to_total),
+    KERNEL(bias_gradient),
+    KERNEL(convolve),
+    KERNEL(convolve_input_gradient),
+    KERNEL(convolve_weight_gradient),
+    KERNEL(cross_entropy),
+    KERNEL(deliver),
+    KERNEL(dense_weight_gradient),
+    KERNEL(depthwise),
+    KERNEL(depthwise_input_gradient),
+    KERNEL(depthwise_weight_gradient),
+    KERNEL(gather),
+    KERNEL(hardmax),
+    KERNEL(log_softmax),
+    KERNEL(log_softmax_gradient),
+    KERNEL(matmul),
+    KERNEL(max_pool),
+    KERNEL(max_pool_gradient),
+    KERNEL(pack_weights),
+    KERNEL(pad),
+    KERNEL(relu),
+    KERNEL(relu_gradient),
+    KERNEL(sgd),
+    KERNEL(softmax),
+    KERNEL(sum_slabs),
+    {NULL, NULL},
+};
+
+const kernel_table TABLE = {LANES, kernels};

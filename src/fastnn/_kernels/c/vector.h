@@ -1,0 +1,211 @@
+/* The vector type and its primitives: the only file that knows about instruction sets.
+ *
+ * The build defines REAL_BYTES (4 or 8) and VECTOR_BYTES (16, 32 or 64) and turns contraction off,
+ * so an expression rounds the same way wherever it is inlined. */
+#pragma once
+
+#include "kernel.h"
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+
+#if REAL_BYTES == 4
+typedef float real;
+typedef int32_t whole;
+#define BY_TYPE(single, twice) single
+#else
+typedef double real;
+typedef int64_t whole;
+#define BY_TYPE(single, twice) twice
+#endif
+
+enum { LANES = VECTOR_BYTES / REAL_BYTES };
+
+typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
+typedef whole ivec __attribute__((vector_size(VECTOR_BYTES))); /* also what comparisons give */
+typedef real unaligned_vec __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
+
+#if defined(__AVX512F__) && VECTOR_BYTES == 64
+#define ISA_AVX512
+#define X86(name) BY_TYPE(_mm512_##name##_ps, _mm512_##name##_pd)
+#elif defined(__AVX2__) && VECTOR_BYTES == 32
+#define ISA_AVX2
+#define X86(name) BY_TYPE(_mm256_##name##_ps, _mm256_##name##_pd)
+#endif
+
+#if defined(X86)
+#include <immintrin.h>
+#elif defined(__aarch64__) && VECTOR_BYTES == 16
+#define ISA_NEON
+#include <arm_neon.h>
+#endif
+
+#if VECTOR_BYTES == 64 || defined(ISA_NEON)
+#define REGISTERS 32
+#else
+#define REGISTERS 16
+#endif
+
+INLINE isize min(isize a, isize b) { return a < b ? a : b; }
+INLINE isize max(isize a, isize b) { return a > b ? a : b; }
+INLINE isize ceil_div(isize a, isize b) { return (a + b - 1) / b; }
+
+/* This task's part of [0, total), cut at multiples of `unit`. */
+INLINE range part_of(const task *t, isize total, isize unit) {
+    range units = split(ceil_div(total, unit), t->part, t->parts);
+    return (range){min(units.begin * unit, total), min(units.end * unit, total)};
+}
+
+INLINE vec splat(real x) { return x - (vec){0}; }
+INLINE ivec splat_whole(isize x) { return (whole)x + (ivec){0}; }
+INLINE vec load(const real *p) { return *(const unaligned_vec *)p; }
+INLINE void store(real *p, vec v) { *(unaligned_vec *)p = v; }
+INLINE vec keep(ivec where, vec v) { return (vec)(where & (ivec)v); }
+INLINE vec drop(ivec where, vec v) { return (vec)(~where & (ivec)v); }
+
+INLINE vec choose(ivec where, vec yes, vec no) {
+#if defined(ISA_AVX2)
+    return X86(blendv)(no, yes, (vec)where);
+#else
+    return (vec)((where & (ivec)yes) | (~where & (ivec)no));
+#endif
+}
+
+/* The larger of a and b; b where either is NaN. */
+INLINE vec larger(vec a, vec b) {
+#if defined(X86)
+    return X86(max)(a, b);
+#else
+    return choose(a > b, a, b);
+#endif
+}
+
+INLINE ivec lane_numbers(void) {
+    ivec numbers = {0};
+    UNROLL for (int lane = 0; lane < LANES; lane++) numbers[lane] = lane;
+    return numbers;
+}
+
+INLINE ivec first_lanes(isize count) { return lane_numbers() < splat_whole(count); }
+
+/* a·b + c, with one rounding where the CPU can. */
+INLINE vec mul_add(vec a, vec b, vec c) {
+#if defined(X86)
+    return X86(fmadd)(a, b, c);
+#elif defined(ISA_NEON)
+    return BY_TYPE(vfmaq_f32, vfmaq_f64)(c, a, b);
+#else
+    return a * b + c;
+#endif
+}
+
+INLINE vec square_root(vec v) {
+#if defined(X86)
+    return X86(sqrt)(v);
+#else
+    UNROLL for (int i = 0; i < LANES; i++) v[i] = BY_TYPE(__builtin_sqrtf, __builtin_sqrt)(v[i]);
+    return v;
+#endif
+}
+
+/* The first `count` values at p, then zeros. Memory past them is not touched. */
+INLINE vec load_some(const real *p, isize count) {
+    if (count >= LANES) return load(p);
+#if defined(ISA_AVX512)
+    return X86(maskz_loadu)((1u << count) - 1, p);
+#elif defined(ISA_AVX2)
+    return X86(maskload)(p, (__m256i)first_lanes(count));
+#else
+    vec v = {0};
+    UNROLL for (int lane = 0; lane < LANES - 1; lane++) if (lane < count) v[lane] = p[lane];
+    return v;
+#endif
+}
+
+INLINE void store_some(real *p, vec v, isize count) {
+    if (count >= LANES) {
+        store(p, v);
+        return;
+    }
+#if defined(ISA_AVX512)
+    X86(mask_storeu)(p, (1u << count) - 1, v);
+#elif defined(ISA_AVX2)
+    /* In halves, because AMD's masked store takes some 40 micro-operations. */
+    char *to = (char *)p;
+    isize bytes = count * REAL_BYTES;
+    __m128i rest = _mm256_castsi256_si128((__m256i)v);
+    if (bytes & 16) {
+        _mm_storeu_si128((__m128i *)to, rest);
+        rest = _mm256_extracti128_si256((__m256i)v, 1), to += 16;
+    }
+    if (bytes & 8) {
+        _mm_storel_epi64((__m128i *)to, rest);
+        rest = _mm_srli_si128(rest, 8), to += 8;
+    }
+    if (bytes & 4) memcpy(to, &rest, 4);
+#else
+    UNROLL for (int lane = 0; lane < LANES - 1; lane++) if (lane < count) p[lane] = v[lane];
+#endif
+}
+
+/* Runs the statement for each vector of [begin, end), with `count` values at `i`. It is compiled
+ * twice, so that whole vectors pay nothing for the remainder. */
+#define EACH_VECTOR(i, count, begin, end, ...)                                                     \
+    do {                                                                                           \
+        isize i = (begin), i##_end = (end);                                                        \
+        for (const isize count = LANES; i + count <= i##_end; i += count) { __VA_ARGS__; }         \
+        if (i < i##_end) {                                                                         \
+            const isize count = (i##_end - i) & (LANES - 1);                                       \
+            __VA_ARGS__;                                                                           \
+        }                                                                                          \
+    } while (0)
+
+/* Lane i of the result is lane from[i] of a and b laid end to end. `from` must be a constant. */
+INLINE vec shuffle(vec a, vec b, ivec from) {
+#if defined(__clang__)
+    vec v = {0};
+    UNROLL for (int i = 0; i < LANES; i++) v[i] = (from[i] < LANES ? a : b)[from[i] % LANES];
+    return v;
+#else
+    return __builtin_shuffle(a, b, from);
+#endif
+}
+
+/* The sum of v's lanes, in every lane. */
+INLINE vec lane_sum(vec v) {
+    UNROLL for (int gap = LANES / 2; gap; gap /= 2) v += shuffle(v, v, lane_numbers() ^ gap);
+    return v;
+}
+
+INLINE vec lane_max(vec v) {
+    UNROLL for (int gap = LANES / 2; gap; gap /= 2) {
+        v = larger(v, shuffle(v, v, lane_numbers() ^ gap));
+    }
+    return v;
+}
+
+/* Transposes a square of vectors: first within 128-bit groups, where shuffles are cheapest, and
+ * then the groups themselves. */
+INLINE void transpose(vec rows[LANES]) {
+    enum { GROUP = 16 / REAL_BYTES, HALF = GROUP / 2 };
+    const ivec lane = lane_numbers();
+    const ivec zip = (lane & -GROUP) + ((lane & (GROUP - 1)) >> 1) + (lane & 1) * LANES;
+    UNROLL for (int round = 1; round < GROUP; round *= 2) {
+        vec old[LANES];
+        UNROLL for (int i = 0; i < LANES; i++) old[i] = rows[i];
+        UNROLL for (int i = 0; i < LANES; i++) {
+            int source = i / GROUP * GROUP + i % GROUP / 2;
+            rows[i] = shuffle(old[source], old[source + HALF], zip + i % 2 * HALF);
+        }
+    }
+    UNROLL for (int gap = GROUP; gap < LANES; gap *= 2) {
+        const ivec low = lane + (((lane & gap) != 0) & (LANES - gap));
+        UNROLL for (int i = 0; i < LANES; i++) {
+            if (i & gap) continue;
+            vec a = rows[i], b = rows[i | gap];
+            rows[i] = shuffle(a, b, low);
+            rows[i | gap] = shuffle(a, b, low + gap);
+        }
+    }
+}

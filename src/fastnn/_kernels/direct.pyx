@@ -1,0 +1,117 @@
+"""Single kernels, run without a plan, for calls too small to pay for one.
+
+Callers check shapes first, and pass arrays for which `conform` holds.
+"""
+
+cimport cython
+cimport numpy as cnp
+from libc.string cimport memset
+
+from .executor cimport Job, Operand, Stage, Step, execute, shares_for_sum
+from .isa cimport find_kernel
+from .kernel cimport isize, kernel, step_arrays
+
+cnp.import_array()
+
+
+def conform(tuple arrays, bint strided):
+    """Whether all are native arrays of one float type, and contiguous unless `strided`."""
+    cdef int kind = -1
+    cdef cnp.ndarray array
+    for item in arrays:
+        if not cnp.PyArray_CheckExact(item):
+            return False
+        array = <cnp.ndarray>item
+        if kind == -1:
+            kind = cnp.PyArray_TYPE(array)
+        if cnp.PyArray_TYPE(array) != kind or not cnp.PyArray_ISBEHAVED_RO(array):
+            return False
+        if not (strided or cnp.PyArray_IS_C_CONTIGUOUS(array)):
+            return False
+    return kind == cnp.NPY_FLOAT32 or kind == cnp.NPY_FLOAT64
+
+
+@cython.final
+cdef class Kernel:
+    """A kernel in both float types, and the work it does for each value."""
+
+    cdef kernel single, double_
+    cdef double work
+
+    def __cinit__(self, str name, double work):
+        self.single, self.double_, self.work = find_kernel(name, 4), find_kernel(name, 8), work
+
+    cdef void start(self, Step *step, cnp.ndarray x) noexcept:
+        step.run = self.single if cnp.PyArray_ITEMSIZE(x) == 4 else self.double_
+        step.operand_count = 0
+        memset(&step.options, 0, sizeof(step.options))
+        memset(&step.arrays, 0, sizeof(step.arrays))
+        step.arrays.x = cnp.PyArray_DATA(x)
+
+    def __call__(self, cnp.ndarray x, cnp.ndarray dy=None, int axis=-1):
+        """Return y, or dx given dy, shaped like x: along `axis`, or by value if it is -1."""
+        cdef int i, ndim = cnp.PyArray_NDIM(x)
+        cdef cnp.ndarray result = cnp.PyArray_EMPTY(ndim, x.shape, cnp.PyArray_TYPE(x), 0)
+        cdef isize size = cnp.PyArray_SIZE(x)
+        if size == 0:
+            return result
+        cdef Step step
+        self.start(&step, x)
+        step.arrays.y = step.arrays.dx = cnp.PyArray_DATA(result)
+        step.arrays.dy = NULL if dy is None else cnp.PyArray_DATA(dy)
+        step.options.inputs, step.options.positions = size, 1
+        if axis >= 0:
+            step.options.inputs = x.shape[axis]
+            for i in range(axis + 1, ndim):
+                step.options.positions *= x.shape[i]
+        cdef Stage stage = Stage(&step, 1, 0, 1, self.work * size)
+        run(&stage, 1, size // (step.options.inputs * step.options.positions), 0)
+        return result
+
+
+cdef int run(Stage *stages, isize count, isize rows, isize arena_bytes) except -1:
+    cdef char *arena
+    cdef Job job = Job(stages, count, &arena, rows, rows, arena_bytes, 0, 0, False)
+    return execute(&job)
+
+
+cdef Kernel multiply = Kernel("matmul", 1), sum_slabs = Kernel("sum_slabs", 10)
+
+
+cdef isize stride(cnp.ndarray array, int axis) noexcept:
+    """In elements. An axis of length one may have any stride, and 1 is the kernels' best."""
+    return 1 if array.shape[axis] == 1 else array.strides[axis] // cnp.PyArray_ITEMSIZE(array)
+
+
+def matmul(cnp.ndarray a, cnp.ndarray b, cnp.ndarray bias=None):
+    """a @ b + bias, for matrices with any strides and a contiguous bias."""
+    cdef isize m = a.shape[0], k = a.shape[1], n = b.shape[1], itemsize = cnp.PyArray_ITEMSIZE(a)
+    cdef cnp.npy_intp[2] shape = [m, n]
+    cdef cnp.ndarray result = cnp.PyArray_EMPTY(2, shape, cnp.PyArray_TYPE(a), 0)
+    cdef Step[2] steps
+    cdef Stage[2] stages
+    multiply.start(&steps[0], a)
+    steps[0].arrays.weight = cnp.PyArray_DATA(b)
+    steps[0].arrays.y = cnp.PyArray_DATA(result)
+    steps[0].arrays.bias = NULL if bias is None else cnp.PyArray_DATA(bias)
+    steps[0].options.inputs, steps[0].options.outputs = k, n
+    steps[0].options.x_row, steps[0].options.x_column = stride(a, 0), stride(a, 1)
+    steps[0].options.weight_row, steps[0].options.weight_column = stride(b, 0), stride(b, 1)
+    cdef isize shares = shares_for_sum(k, m * n), slab = m * n * itemsize
+    # Thin products are bound by reading their operands, at about four multiply-adds a value.
+    stages[0] = Stage(&steps[0], 1, 0, shares, (<double>m * n + 4 * (m + n)) * k * itemsize / 4)
+    if shares == 1:
+        run(stages, 1, m, 0)
+        return result
+
+    cdef step_arrays *arrays = &steps[0].arrays
+    sum_slabs.start(&steps[1], a)
+    steps[1].arrays.y = cnp.PyArray_DATA(result)
+    steps[1].options.slabs = shares
+    steps[1].options.inputs = steps[1].options.outputs = m * n
+    steps[0].operands[0] = Operand(&arrays.y - <void **>arrays, 0, 0, 0, 0, slab, 0)
+    steps[1].operands[0] = Operand(&arrays.x - <void **>arrays, 0, 0, 0, 0, 0, 0)
+    steps[0].operand_count = steps[1].operand_count = 1
+    stages[1] = Stage(&steps[1], 1, 0, 1, sum_slabs.work * shares * m * n)
+    run(stages, 2, m, shares * slab)
+    return result

@@ -1,0 +1,3 @@
+LEAST_TASK_WORK: int
+
+def shares_for_sum(terms: int, results: int) -> int: ...

@@ -1,0 +1,148 @@
+"""Runs stages of steps over batches of rows, on a team of threads, without the GIL."""
+
+cimport numpy as cnp
+
+from .kernel cimport SCRATCH_BYTES, index_range, split, task
+from .threads cimport Member, run_phase, run_team, team_size
+
+cnp.import_array()
+
+cdef enum:
+    # Work is in multiply-adds: some 50,000 to the microsecond.
+    LEAST_TASK = 150_000  # below this, handing over costs more than it saves
+    AMPLE_TASK = 8_000_000  # above this, cut further so that a slow thread holds nobody up
+    LEAST_TEAM_JOB = 600_000
+    MOST_TASKS_PER_THREAD = 4
+    ALIGNMENT = 4096
+    KEPT_ARENAS = 8
+    KEPT_BYTES = 256 << 20
+
+LEAST_TASK_WORK = LEAST_TASK
+
+cdef list idle_arenas = []
+
+
+cdef struct Run:
+    const Job *job
+    int threads
+    char *scratch
+
+
+# One stage of one batch.
+cdef struct Phase:
+    const Run *run
+    const Stage *stage
+    isize batch, rows, parts
+
+
+cpdef isize shares_for_sum(isize terms, isize results) noexcept:
+    """Into how many slabs to sum: several for few, long sums, to use threads and stop drift."""
+    cdef isize most = min(256, terms // 4096, (1 << 19) // max(results, 1)), shares = 1
+    while 2 * shares <= most:
+        shares *= 2
+    return shares
+
+
+cdef isize parts_of(const Stage *stage, int threads) noexcept nogil:
+    if stage.block or threads == 1:
+        return 1
+    cdef double rounds = max(1.0, min(stage.work / threads / AMPLE_TASK, <double>MOST_TASKS_PER_THREAD))
+    cdef isize tasks = <isize>min(<double>threads * <isize>rounds, stage.work / LEAST_TASK)
+    return max(1, (tasks + stage.shares - 1) // stage.shares)
+
+
+cdef void run_steps(const Phase *phase, task *t, isize row, isize share, int thread) noexcept nogil:
+    cdef const Step *step
+    cdef const Operand *operand
+    cdef isize i, j
+    for i in range(phase.stage.step_count):
+        step = &phase.stage.steps[i]
+        t.options = &step.options
+        t.arrays = step.arrays
+        for j in range(step.operand_count):
+            operand = &step.operands[j]
+            (<char **>&t.arrays)[operand.slot] = phase.run.job.bases[operand.base] + (
+                operand.offset + phase.batch * operand.per_batch + row * operand.per_row
+                + share * operand.per_share + thread * operand.per_thread
+            )
+        step.run(t)
+
+
+cdef void run_task(void *context, isize number, int thread) noexcept nogil:
+    cdef const Phase *phase = <Phase *>context
+    cdef const Stage *stage = phase.stage
+    cdef task t
+    t.batch_rows = phase.rows
+    t.scratch = phase.run.scratch + thread * <isize>SCRATCH_BYTES
+    t.accumulate = False
+    if not stage.block:
+        t.rows = phase.rows
+        t.share, t.shares = number // phase.parts, stage.shares
+        t.part, t.parts = number % phase.parts, phase.parts
+        run_steps(phase, &t, 0, t.share, thread)
+        return
+    t.share, t.shares, t.part, t.parts = 0, 1, 0, 1
+    cdef index_range own = split(phase.rows, number, stage.shares), rows
+    # A share without rows still runs once, to clear its slabs.
+    cdef isize block, blocks = max(1, (own.end - own.begin + stage.block - 1) // stage.block)
+    for block in range(blocks):
+        rows = split(own.end - own.begin, block, blocks)
+        t.rows = rows.end - rows.begin
+        t.accumulate = block > 0
+        run_steps(phase, &t, own.begin + rows.begin, number, thread)
+
+
+cdef void run_batches(void *context, Member *member) noexcept nogil:
+    cdef Phase phase
+    phase.run = <Run *>context
+    phase.batch = 0
+    cdef const Job *job = phase.run.job
+    cdef isize i
+    while phase.batch * job.batch_size < job.rows:
+        phase.rows = min(job.batch_size, job.rows - phase.batch * job.batch_size)
+        for i in range(job.stage_count):
+            phase.stage = &job.stages[i]
+            phase.parts = parts_of(phase.stage, phase.run.threads)
+            run_phase(member, phase.stage.shares * phase.parts, run_task, &phase)
+        phase.batch += 1
+
+
+cdef int threads_for(const Job *job) noexcept:
+    """As many threads as the widest stage can use, or one if too little work can be shared."""
+    cdef double shared_work = 0, widest = 1, width
+    cdef isize i
+    for i in range(job.stage_count):
+        width = job.stages[i].shares
+        if not job.stages[i].block:
+            width = max(width, job.stages[i].work / LEAST_TASK)
+        if width >= 2:
+            shared_work += job.stages[i].work
+            widest = max(widest, width)
+    if shared_work < LEAST_TEAM_JOB:
+        return 1
+    return <int>min(<double>team_size(job.threads), widest)
+
+
+cdef cnp.ndarray borrow_arena(cnp.npy_intp size):
+    cdef cnp.ndarray arena
+    if idle_arenas:
+        arena = idle_arenas.pop()
+        if cnp.PyArray_DIM(arena, 0) >= size:
+            return arena
+        arena = None
+    return cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
+
+
+cdef int execute(Job *job) except -1:
+    cdef Run run
+    run.job, run.threads = job, threads_for(job)
+    cdef isize scratch_bytes = run.threads * <isize>SCRATCH_BYTES
+    cdef isize size = scratch_bytes + job.shared_bytes + run.threads * job.thread_bytes
+    cdef cnp.ndarray arena = borrow_arena(size + ALIGNMENT)
+    run.scratch = cnp.PyArray_BYTES(arena) + (-<size_t>cnp.PyArray_BYTES(arena)) % ALIGNMENT
+    job.bases[0] = run.scratch + scratch_bytes
+    with nogil:
+        run_team(run_batches, &run, run.threads, job.flush_subnormals)
+    if len(idle_arenas) < KEPT_ARENAS and size <= KEPT_BYTES:
+        idle_arenas.append(arena)
+    return 0

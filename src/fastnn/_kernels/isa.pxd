@@ -1,0 +1,4 @@
+from .kernel cimport kernel
+
+
+cdef kernel find_kernel(str name, int itemsize) except NULL

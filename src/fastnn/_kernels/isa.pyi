@@ -1,0 +1,4 @@
+AVAILABLE: tuple[str, ...]
+ACTIVE: str
+
+def lanes(itemsize: int) -> int: ...

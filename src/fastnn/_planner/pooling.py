@@ -1,0 +1,38 @@
+"""Pooling, forward and backward."""
+
+from .program import Program, Tensor
+from .steps import MOVE_WORK, Buffer, Role
+from .window import Axis, Window, window_options
+
+
+def max_pool(program: Program, x: Tensor, window: Window) -> Tensor:
+    height, width = _axes(x, window)
+    shape = (height.outputs, width.outputs, x.shape[2])
+    size = height.outputs * width.outputs * x.shape[2]
+    taps = min(height.taps, height.size) * min(width.taps, width.size)
+    options = window_options(height, width) | {"inputs": x.shape[2], "rectify": x.rectified}
+    # The backward pass needs only which tap won, so x need not outlive this step.
+    index = program.rows(size) if x.needs_gradient else None
+    work = MOVE_WORK * size * taps
+
+    def backward(dy: Buffer) -> None:
+        x.gated = x.rectified
+        dx = program.gradient_of(x)
+        program.add("max_pool_gradient", Role.ROWS, work, options, dy=dy, index=index, dx=dx)
+
+    step = program.add(
+        "max_pool", Role.ROWS, work, options, x=x.buffer, y=program.rows(size), index=index
+    )
+    return program.result(step, shape, backward if x.needs_gradient else None)
+
+
+def _axes(x: Tensor, window: Window) -> tuple[Axis, Axis]:
+    if window.taps[0] * window.taps[1] >= 1 << 31:
+        raise ValueError(f"a pool of {window.taps} has over 2**31 values; use a smaller kernel.")
+    axes = window.over(*x.shape[:2])
+    if any(max(axis.before, axis.after) >= axis.taps for axis in axes):
+        raise ValueError(
+            f"with padding {window.padding}, some windows of {window.taps} would hold nothing but "
+            "padding; keep the padding below the kernel size."
+        )
+    return axes

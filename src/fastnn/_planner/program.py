@@ -1,0 +1,123 @@
+"""A list of steps in the making, with the tape from which its backward pass is written."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._kernels.plan import Plan
+from .arena import lay_out
+from .schedule import schedule
+from .steps import Buffer, Per, Role, Step
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Weight:
+    """A parameter, and where its gradient goes unless it is frozen."""
+
+    value: Buffer
+    gradient: Buffer | None = None
+
+
+@dataclass(eq=False)
+class Tensor:
+    """One value for each row. It has one consumer, which makes fusing safe."""
+
+    buffer: Buffer
+    shape: Shape
+    needs_gradient: bool = False
+    producer: Step | None = None
+    rectified: bool = False  # it came out of a ReLU
+    gradient: Buffer | None = None
+    gated: bool = False  # its consumer has applied that ReLU's gradient
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+class Program:
+    """Collects steps for batches of one float type.
+
+    With `cached`, whatever depends on the weights alone lives in the caller's array "cache", and
+    `compile_cache` gives the plan that fills it.
+    """
+
+    def __init__(self, dtype: np.dtype[Any], *, cached: bool = False) -> None:
+        self.dtype = dtype
+        self.itemsize: int = dtype.itemsize
+        self.cached = cached
+        self.cache_bytes = 0
+        self.steps: list[Step] = []
+        self._tape: list[tuple[Tensor, Callable[[Buffer], None]]] = []
+
+    def rows(self, size: int, array: str | None = None) -> Buffer:
+        """`size` floats for each row."""
+        return Buffer(size * self.itemsize, Per.ROW, array)
+
+    def fixed(self, size: int, array: str | None = None, offset: int = 0) -> Buffer:
+        """`size` floats in all, `offset` floats into the array."""
+        return Buffer(size * self.itemsize, Per.CALL, array, offset * self.itemsize)
+
+    def prepared(self, size: int) -> Buffer:
+        """Room for `size` floats that depend on the weights alone."""
+        if not self.cached:
+            return self.fixed(size)
+        buffer = Buffer(size * self.itemsize, Per.CALL, "cache", self.cache_bytes)
+        self.cache_bytes += buffer.size + -buffer.size % 64
+        return buffer
+
+    def add(
+        self,
+        kernel: str,
+        role: Role,
+        work: float,
+        options: dict[str, Any],
+        positions: int = 1,
+        **operands: Buffer | None,
+    ) -> Step:
+        given = {name: buffer for name, buffer in operands.items() if buffer is not None}
+        step = Step(kernel, role, work * self.itemsize / 4, given, dict(options), positions)
+        self.steps.append(step)
+        return step
+
+    def result(
+        self, step: Step, shape: Shape, backward: Callable[[Buffer], None] | None = None
+    ) -> Tensor:
+        """The tensor that `step` writes. `backward`, if it needs one, is called with its gradient."""
+        y = Tensor(step.operands["y"], shape, backward is not None, step)
+        if backward:
+            self._tape.append((y, backward))
+        return y
+
+    def gradient_of(self, x: Tensor) -> Buffer:
+        """A buffer for x's gradient, which the caller fills."""
+        x.gradient = self.rows(x.size)
+        return x.gradient
+
+    def backward(self) -> None:
+        """Write the backward pass, once the last tensor has its gradient."""
+        while self._tape:
+            y, backward = self._tape.pop()
+            if y.gradient:
+                backward(y.gradient)
+
+    def compile(self, batch_size: int, *, flush_subnormals: bool = False) -> Plan:
+        steps = [step for step in self.steps if not (self.cached and step.role is Role.PREPARE)]
+        return self._plan(steps, batch_size, flush_subnormals)
+
+    def compile_cache(self) -> Plan:
+        return self._plan([step for step in self.steps if step.role is Role.PREPARE], 1, False)
+
+    def _plan(self, steps: list[Step], batch_size: int, flush_subnormals: bool) -> Plan:
+        stages = schedule(steps, batch_size, self.itemsize)
+        return Plan(stages, lay_out(stages, batch_size), batch_size, self.itemsize, flush_subnormals)
+
+
+def capacity_for(rows: int) -> int:
+    """The batch size of the plan that serves `rows` rows, so that a few plans serve all."""
+    return 1 << max(rows - 1, 0).bit_length()

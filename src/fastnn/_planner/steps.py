@@ -1,0 +1,57 @@
+"""The planner's vocabulary: buffers, the steps that use them, and stages of steps."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any
+
+# Work is counted in multiply-adds. Moving one value through the cache takes about as long as this:
+MOVE_WORK = 6
+EXP_WORK = 40  # and taking its exponential
+
+
+class Per(Enum):
+    """What a buffer has one entry for."""
+
+    CALL = auto()
+    BATCH = auto()
+    ROW = auto()
+    SHARE = auto()
+
+
+@dataclass(eq=False)
+class Buffer:
+    """`size` bytes for each entry, in the arena or at `offset` in the caller's `array`."""
+
+    size: int
+    per: Per
+    array: str | None = None
+    offset: int = 0
+
+
+class Role(Enum):
+    PREPARE = auto()  # depends on the weights alone
+    ROWS = auto()  # treats each row by itself
+    SUM = auto()  # sums over the rows into `dweight`
+    BARRIER = auto()  # needs every earlier step done for the whole batch
+
+
+@dataclass(eq=False)
+class Step:
+    """One kernel call. `work` is for each row if the role is ROWS or SUM, and otherwise in all."""
+
+    kernel: str
+    role: Role
+    work: float
+    operands: dict[str, Buffer]
+    options: dict[str, Any] = field(default_factory=dict)
+    positions: int = 1  # how many times one row meets each weight
+
+
+@dataclass
+class Stage:
+    """Steps that run between two waits; see `Stage` in executor.pxd."""
+
+    steps: list[Step]
+    work: float
+    shares: int = 1
+    block: int = 0
