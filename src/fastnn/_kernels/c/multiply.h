@@ -7,7 +7,7 @@
 #include "dot.h"
 
 static void multiply_panels(const product *p, range rows, range panels, multiply_scratch *scratch) {
-    const isize m = rows.end - rows.begin, last_panel = count_panels(p->n) - 1;
+    const isize m = rows.end - rows.begin;
     const isize depth_block = even_block(p->k, p->stream ? 16 : DEPTH_BLOCK);
     const isize panel_block = even_block(panels.end - panels.begin, B_BLOCK / PANEL / depth_block);
 
@@ -46,8 +46,7 @@ static void multiply_panels(const product *p, range rows, range panels, multiply
 
                     /* The full panels together, then the last one if its width differs. */
                     for (isize panel = left; panel < right; panel += s.panels) {
-                        bool last_differs = right > last_panel && p->n != right * PANEL;
-                        s.panels = max(1, right - panel - last_differs);
+                        s.panels = max(1, count_full_panels(p->n, (range){panel, right}));
                         s.first_column = panel * PANEL;
                         s.columns = panel_columns(p->n, panel);
                         s.b_depth = ceil_div(s.columns, LANES) * LANES;

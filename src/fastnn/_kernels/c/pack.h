@@ -12,23 +12,44 @@ typedef struct {
 /* Packed, panel p starts at p·PANEL·depth, and each of its rows is a whole number of vectors. */
 INLINE isize packed_size(isize depth, isize n) { return depth * ceil_div(n, LANES) * LANES; }
 
-/* Copies one vector's worth of columns, for up to LANES rows. */
-INLINE void pack_square(matrix b, isize rows, isize columns, real *to, isize to_step) {
+/* Full panels of a B whose rows are contiguous. A few rows at a time, to go along B's memory. */
+static void copy_panels(const real *b, isize step, isize depth, isize panels, real *to) {
+    enum { BAND = 8 };
+    for (isize top = 0; top < depth; top += BAND) {
+        const isize band = min(BAND, depth - top);
+        for (isize panel = 0; panel < panels; panel++) {
+            const real *from = b + top * step + panel * PANEL;
+            real *row = to + (panel * depth + top) * PANEL, *end = row + band * PANEL;
+            for (; row < end; row += PANEL, from += step) {
+                UNROLL for (int j = 0; j < PANEL; j += LANES) store(row + j, load(from + j));
+            }
+        }
+    }
+}
+
+/* One vector's worth of `columns` columns of any B, into rows that are `width` apart. */
+static void copy_columns(matrix b, isize depth, isize columns, real *to, isize width) {
     if (b.column_step == 1) {
-        UNROLL for (int k = 0; k < LANES; k++) {
-            if (k < rows) store(to + k * to_step, load_some(b.data + k * b.depth_step, columns));
-        }
+        for (isize k = 0; k < depth; k++) store(to + k * width, load_some(b.data + k * b.depth_step, columns));
     } else if (b.depth_step == 1) {
-        vec square[LANES];
-        UNROLL for (int j = 0; j < LANES; j++) {
-            square[j] = j < columns ? load_some(b.data + j * b.column_step, rows) : (vec){0};
-        }
-        transpose(square);
-        UNROLL for (int k = 0; k < LANES; k++) if (k < rows) store(to + k * to_step, square[k]);
+        EACH_VECTOR(k, count, 0, depth, {
+            vec square[LANES];
+            const real *from = b.data + k;
+            real *row = to + k * width;
+            UNROLL for (int j = 0; j < LANES; j++, from += b.column_step) {
+                PIN(from);
+                square[j] = j < columns ? load_some(from, count) : (vec){0};
+            }
+            transpose(square);
+            UNROLL for (int i = 0; i < LANES; i++, row += width) {
+                PIN(row);
+                if (i < count) store(row, square[i]);
+            }
+        });
     } else {
-        for (isize k = 0; k < rows; k++) {
+        for (isize k = 0; k < depth; k++) {
             for (isize j = 0; j < LANES; j++) {
-                to[k * to_step + j] = j < columns ? b.data[k * b.depth_step + j * b.column_step] : 0;
+                to[k * width + j] = j < columns ? b.data[k * b.depth_step + j * b.column_step] : 0;
             }
         }
     }
@@ -36,25 +57,14 @@ INLINE void pack_square(matrix b, isize rows, isize columns, real *to, isize to_
 
 /* Packs some panels of a matrix of `depth` rows and `n` columns; the first lands at `to`. */
 static void pack_panels(matrix b, isize depth, isize n, range panels, real *to) {
-    /* Go along B's memory: across the panels a few rows at a time, or down one panel at a time. */
-    const isize band = b.column_step == 1 ? LANES : depth;
-    for (isize top = 0; top < depth; top += band) {
-        for (isize panel = panels.begin; panel < panels.end; panel++) {
-            isize columns = panel_columns(n, panel), width = ceil_div(columns, LANES) * LANES;
-            real *panel_to = to + (panel - panels.begin) * PANEL * depth;
-            for (isize j = 0; j < width; j += LANES) {
-                isize column = panel * PANEL + max(0, min(j, columns - LANES));
-                for (isize k = top; k < min(top + band, depth); k += LANES) {
-                    matrix from = b;
-                    from.data += k * b.depth_step + column * b.column_step;
-                    real *square = panel_to + k * width + j;
-                    if (depth - k >= LANES && n >= LANES) {
-                        pack_square(from, LANES, LANES, square, width);
-                    } else {
-                        pack_square(from, min(LANES, depth - k), min(LANES, n), square, width);
-                    }
-                }
-            }
+    const isize copied = b.column_step == 1 ? count_full_panels(n, panels) : 0;
+    copy_panels(b.data + panels.begin * PANEL, b.depth_step, depth, copied, to);
+    for (isize panel = panels.begin + copied; panel < panels.end; panel++) {
+        const isize columns = panel_columns(n, panel), width = ceil_div(columns, LANES) * LANES;
+        for (isize j = 0; j < width; j += LANES) {
+            matrix from = b;
+            from.data += (panel * PANEL + max(0, min(j, columns - LANES))) * b.column_step;
+            copy_columns(from, depth, min(LANES, n), to + (panel - panels.begin) * PANEL * depth + j, width);
         }
     }
 }

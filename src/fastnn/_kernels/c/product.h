@@ -20,8 +20,9 @@ typedef struct {
 
 enum {
     ROW_BLOCK = 96,                          /* rows whose offsets are listed at a time */
-    DEPTH_BLOCK = BY_TYPE(384, 256),         /* a tile's rows of A take a third of L1 */
-    B_BLOCK = 256 * 1024 / REAL_BYTES,       /* half of a small L2 */
+    DEPTH_BLOCK = 2048 / REAL_BYTES,         /* a tile's rows of A take a third of L1 */
+    /* Half of the smallest L2 that comes with this vector width. */
+    B_BLOCK = (VECTOR_BYTES == 64 ? 512 : 256) * 1024 / REAL_BYTES,
     DOT_DEPTH = 2048,
 };
 

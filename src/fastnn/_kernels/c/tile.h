@@ -26,6 +26,11 @@ INLINE isize panel_columns(isize n, isize panel) {
     return panel + 1 < count_panels(n) ? PANEL : n - panel * PANEL;
 }
 
+/* How many of these panels are exactly PANEL wide: all, unless the last of B is among them. */
+INLINE isize count_full_panels(isize n, range panels) {
+    return max(0, panels.end - panels.begin - (panels.end == count_panels(n) && panels.end * PANEL != n));
+}
+
 /* What happens to a sum on its way to C, in this order. */
 typedef struct {
     bool accumulate;  /* add what C holds */
@@ -48,65 +53,70 @@ typedef struct {
 } block;
 
 INLINE void tile(const int rows, const int vectors, const block *s, isize row, isize panel) {
-    const real *a[MAX_ROWS];
+#define EACH_ROW UNROLL for (int i = 0; i < rows; i++)
+#define EACH_SUM EACH_ROW UNROLL for (int j = 0; j < vectors; j++)
+#define VECTOR_AT(j, last) (j && j == vectors - 1 ? last : j * LANES)
+    const real *a[MAX_ROWS], *b = s->b + panel * s->b_panel;
+    const real *row_ends = s->c + s->first_column + panel * PANEL + s->columns - 1;
     vec sums[MAX_ROWS][MAX_VECTORS];
-    const isize column = s->first_column + panel * PANEL;
-    UNROLL for (int i = 0; i < rows; i++) {
+    EACH_SUM sums[i][j] = (vec){0};
+    EACH_ROW {
+        __builtin_prefetch(row_ends + s->c_rows[row + i], 1);
         a[i] = s->a + s->a_rows[row + i];
-        UNROLL for (int j = 0; j < vectors; j++) sums[i][j] = (vec){0};
-        __builtin_prefetch(s->c + s->c_rows[row + i] + column + s->columns - 1, 1);
+        PIN(a[i]);
     }
 
-    const real *b = s->b + panel * s->b_panel;
     const isize b_depth = s->b_depth, b_last = s->b_last;
-    const isize *k = s->a_depth, *end = k + s->depth;
-    _Pragma("GCC unroll 2") for (; k < end; k++, b += b_depth) {
+    for (const isize *k = s->a_depth, *end = k + s->depth; k < end; k++, b += b_depth) {
         vec right[MAX_VECTORS];
-        UNROLL for (int j = 0; j < vectors; j++) {
-            right[j] = load(b + (j && j == vectors - 1 ? b_last : j * LANES));
-        }
-        UNROLL for (int i = 0; i < rows; i++) {
-            vec left = splat(a[i][*k]);
-            UNROLL for (int j = 0; j < vectors; j++) sums[i][j] = mul_add(left, right[j], sums[i][j]);
-        }
+        UNROLL for (int j = 0; j < vectors; j++) right[j] = load(b + VECTOR_AT(j, b_last));
+        EACH_SUM sums[i][j] = mul_add(splat(a[i][*k]), right[j], sums[i][j]);
     }
 
-    const epilogue then = s->then;
-    real *c = s->c;
-    const isize *c_rows = s->c_rows + row;
-    const isize count = vectors == 1 ? s->columns : LANES;
-    isize at[MAX_VECTORS];
-    UNROLL for (int j = 0; j < vectors; j++) {
-        at[j] = column + (j && j == vectors - 1 ? s->columns - LANES : j * LANES);
+    PIN(s);
+    const epilogue *then = &s->then;
+    const isize column = s->first_column + panel * PANEL, last = s->columns - LANES;
+    const isize count = vectors == 1 ? s->columns : LANES, *c_rows = s->c_rows + row;
+    real *c[MAX_ROWS];
+    EACH_ROW {
+        c[i] = s->c + column + c_rows[i];
+        PIN(c[i]);
     }
-#define EACH_SUM UNROLL for (int i = 0; i < rows; i++) UNROLL for (int j = 0; j < vectors; j++)
-    if (then.accumulate) EACH_SUM sums[i][j] += load_some(c + c_rows[i] + at[j], count);
-    if (then.bias) EACH_SUM sums[i][j] += load_some(then.bias + at[j], count);
-    if (then.rectify) EACH_SUM sums[i][j] = rectified(sums[i][j]);
-    if (then.gate) {
-        EACH_SUM sums[i][j] = gated(sums[i][j], load_some(then.gate + c_rows[i] + at[j], count));
+    if (then->accumulate) EACH_SUM sums[i][j] += load_some(c[i] + VECTOR_AT(j, last), count);
+    if (then->bias) EACH_SUM sums[i][j] += load_some(then->bias + column + VECTOR_AT(j, last), count);
+    if (then->rectify) EACH_SUM sums[i][j] = rectified(sums[i][j]);
+    if (then->gate) {
+        const real *gate = then->gate + column;
+        EACH_SUM sums[i][j] = gated(sums[i][j], load_some(gate + c_rows[i] + VECTOR_AT(j, last), count));
     }
-    EACH_SUM store_some(c + c_rows[i] + at[j], sums[i][j], count);
+    EACH_SUM store_some(c[i] + VECTOR_AT(j, last), sums[i][j], count);
+#undef EACH_ROW
 #undef EACH_SUM
+#undef VECTOR_AT
 }
+
+/* Each shape is a function of its own: inlined, the compiler spills A's pointers. */
+typedef void (*tile_function)(const block *, isize row, isize panel);
+
+#define EACH_HEIGHT(X, v) X(1, v) X(2, v) X(3, v) X(4, v) X(5, v) X(6, v) X(7, v) X(8, v)
+#define EACH_SHAPE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4) EACH_HEIGHT(X, 5)
+#define DEFINE_TILE(rows, vectors)                                                                 \
+    static void tile_##rows##x##vectors(const block *s, isize row, isize panel) {                  \
+        if (vectors <= MAX_VECTORS && rows <= tile_rows(vectors)) tile(rows, vectors, s, row, panel); \
+    }
+#define LIST_TILE(rows, vectors) tile_##rows##x##vectors,
+
+EACH_SHAPE(DEFINE_TILE)
+static const tile_function TILES[] = {EACH_SHAPE(LIST_TILE)};
 
 /* Covers the block with tiles. A's rows stay in L1 while B's panels stream past them. */
-INLINE void tiles_of_width(const int vectors, const block *s) {
-    const int most = tile_rows(vectors);
-    for (isize row = 0; row < s->rows;) {
+static void multiply_block(const block *s) {
+    const isize vectors = ceil_div(s->columns, LANES), most = tile_rows(vectors);
+    for (isize row = 0, rows; row < s->rows; row += rows) {
         /* Two middling tiles at the end beat a full one and a thin one, which waits on latency. */
-        isize left = s->rows - row;
-        isize rows = left >= 2 * most ? most : left > most ? (left + 1) / 2 : left;
-        UNROLL for (int height = MAX_ROWS; height > 0; height--) {
-            if (height > most || height != rows) continue;
-            for (isize panel = 0; panel < s->panels; panel++) tile(height, vectors, s, row, panel);
-        }
-        row += rows;
-    }
-}
-
-static __attribute__((noinline)) void multiply_block(const block *s) {
-    UNROLL for (int vectors = 1; vectors <= MAX_VECTORS; vectors++) {
-        if (vectors == ceil_div(s->columns, LANES)) tiles_of_width(vectors, s);
+        const isize left = s->rows - row;
+        rows = left >= 2 * most ? most : left > most ? (left + 1) / 2 : left;
+        const tile_function run = TILES[(vectors - 1) * MAX_ROWS + rows - 1];
+        for (isize panel = 0; panel < s->panels; panel++) run(s, row, panel);
     }
 }

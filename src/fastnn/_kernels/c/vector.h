@@ -10,6 +10,9 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
 
+/* Makes the compiler take a value as it is, instead of rederiving it or what depends on it. */
+#define PIN(value) __asm__("" : "+r"(value))
+
 #if REAL_BYTES == 4
 typedef float real;
 typedef int32_t whole;
