@@ -5,7 +5,7 @@ import platform
 import numpy as np
 
 from ._kernels import isa, threads
-from ._planner.window import whole_number
+from ._options import whole_number
 from ._version import __version__
 
 

@@ -1,9 +1,10 @@
 """The geometry of a window that slides over an image."""
 
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
+
+from .._options import whole_number
 
 Pair = int | Sequence[int]
 Padding = int | Literal["same", "valid"] | Sequence[int] | Sequence[Sequence[int]]
@@ -73,15 +74,6 @@ class Window:
 
 def window_options(height: Axis, width: Axis) -> dict[str, Any]:
     return {"height": height._asdict(), "width": width._asdict()}
-
-
-def whole_number(value: Any, name: str, least: int = 1) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be a whole number, but got {value!r}.")
-    if not least <= value < 1 << 62:
-        bound = f"at least {least}" if value < least else "below 2**62"
-        raise ValueError(f"{name} must be {bound}, but got {value}.")
-    return operator.index(value)
 
 
 def pair(value: Any, name: str, least: int = 1) -> tuple[int, int]:

@@ -5,7 +5,8 @@ from numpy.typing import ArrayLike
 
 from .._arrays import Array
 from .._planner import pooling, products
-from .._planner.window import Padding, Pair, Window, whole_number
+from .._options import whole_number
+from .._planner.window import Padding, Pair, Window
 from . import _planned
 from ._operands import expect_shape, floats
 

@@ -1,0 +1,1 @@
+"""Each module gives `train(workload)`, `predict(workload, x)` or both, as jobs to time."""

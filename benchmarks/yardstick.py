@@ -1,0 +1,86 @@
+"""The yardstick networks beside the tuned peers. Run as ``python -m benchmarks.yardstick``."""
+
+import argparse
+import importlib
+import importlib.util
+from dataclasses import replace
+
+import fastnn as nn
+
+from .timing import PEER_ENVIRONMENT, Contender, Job, race
+from .workloads import WORKLOADS, Workload
+
+NAMES = {"numpy": "NumPy reference", "torch": "PyTorch", "jax": "JAX", "onnxruntime": "ONNX Runtime"}
+REFERENCE_STEPS = 2  # it is slow, and has no cost per call to spread
+
+
+def training_job(library: str, workload: Workload) -> Job:
+    return importlib.import_module(f".contenders.with_{library}", __package__).train(workload)
+
+
+def prediction_job(library: str, workload: Workload, rows: int, *threads: int) -> Job:
+    module = importlib.import_module(f".contenders.with_{library}", __package__)
+    return module.predict(workload, workload.data(rows)[0], *threads)
+
+
+def installed(*libraries: str) -> dict[str, Contender]:
+    found = [name for name in libraries if importlib.util.find_spec(name)]
+    return {"fastnn": Contender()} | {name: Contender(PEER_ENVIRONMENT) for name in found}
+
+
+def print_header(title: str, libraries: list[str]) -> None:
+    columns = [title, *(NAMES.get(name, name) for name in libraries), "× best peer"]
+    print(f"\n| {' | '.join(columns)} |\n|---|{'--:|' * (len(columns) - 1)}")
+
+
+def print_row(title: str, seconds: dict[str, float]) -> None:
+    best = min(time for name, time in seconds.items() if name != "fastnn")
+    times = " | ".join(f"{1e3 * time:.3g}" for time in seconds.values())
+    print(f"| {title} | {times} | {best / seconds['fastnn']:.2f} |", flush=True)
+
+
+def time_training(names: list[str], turns: int) -> None:
+    contenders = installed("numpy", "torch", "jax")
+    print_header("Training step, ms", list(contenders))
+    for name in names:
+        workloads = dict.fromkeys(contenders, WORKLOADS[name])
+        workloads["numpy"] = replace(WORKLOADS[name], steps=REFERENCE_STEPS)
+        for library, contender in contenders.items():
+            contender.prepare(training_job, library, workloads[library])
+        seconds = race(contenders, turns)
+        print_row(f"`{name}`", {library: seconds[library] / workloads[library].steps for library in seconds})
+
+
+def time_prediction(names: list[str], turns: int) -> None:
+    contenders = installed("numpy", "onnxruntime")
+    print_header("Prediction, ms", list(contenders))
+    # ONNX Runtime gets the better of one thread and all.
+    settings = {library: (library,) for library in contenders}
+    if "onnxruntime" in contenders:
+        contenders["one thread"] = Contender(PEER_ENVIRONMENT)
+        settings |= {"onnxruntime": ("onnxruntime", nn.get_num_threads()), "one thread": ("onnxruntime", 1)}
+    for name in names:
+        for rows in (1, 256):
+            for key, (library, *threads) in settings.items():
+                contenders[key].prepare(prediction_job, library, WORKLOADS[name], rows, *threads)
+            seconds = race(contenders, turns)
+            if "one thread" in seconds:
+                seconds["onnxruntime"] = min(seconds["onnxruntime"], seconds.pop("one thread"))
+            print_row(f"`{name}`, {rows} row{'s' * (rows > 1)}", seconds)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(WORKLOADS), help="workloads; by default all")
+    parser.add_argument("--only", choices=["training", "prediction"])
+    parser.add_argument("--turns", type=int, default=3)
+    options = parser.parse_args()
+    nn.show_config()
+    if options.only != "prediction":
+        time_training(options.names, options.turns)
+    if options.only != "training":
+        time_prediction(options.names, options.turns)
+
+
+if __name__ == "__main__":
+    main()

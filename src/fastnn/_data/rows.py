@@ -1,0 +1,127 @@
+"""An array of rows, read in place or converted a chunk at a time, never copied whole if large."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Array, as_numbers, first_row
+from .._planner.program import Shape
+from .._planner.rows import SOURCES
+
+CHUNK_VALUES = 1 << 20
+SMALL_VALUES = 1 << 22  # up to this many are converted once, not in every epoch
+
+
+class Rows:
+    def __init__(self, array: Array, name: str) -> None:
+        self.name = name
+        self.size = math.prod(array.shape[1:])
+        self.source = _source_for(array.dtype)
+        self.array = np.require(array, self.source, "AC") if array.size <= SMALL_VALUES else array
+        flags = self.array.flags
+        self.in_place = self.array.dtype == self.source and flags.c_contiguous and flags.aligned
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def take(self, which: slice | Array) -> Array:
+        """Some rows, as the kernels can read them."""
+        rows = self.array[which]
+        return rows if self.in_place else np.require(rows, self.source, "AC")
+
+    def feed(self, key: str, which: slice | Array) -> dict[str, Array]:
+        """A plan's arrays for a slice of the rows, or for rows named by number."""
+        if isinstance(which, slice):
+            return {key: self.take(which)}
+        if self.in_place:
+            return {key: self.array, f"{key}_index": which}
+        return {key: self.take(which), f"{key}_index": np.arange(len(which))}
+
+    def chunks(self, values: int = CHUNK_VALUES) -> Iterator[slice]:
+        return slices(len(self), max(1, values // self.size))
+
+    def check_finite(self, dtype: np.dtype[Any]) -> None:
+        """Refuse NaN, infinity, and numbers too large for `dtype`."""
+        if self.array.dtype.kind != "f":
+            return
+        largest = np.finfo(dtype).max
+        for chunk in self.chunks(1 << 16):
+            values = self.take(chunk)
+            if -largest <= values.min() and values.max() <= largest:
+                continue
+            bad = ~(np.abs(values) <= largest)
+            row, value = chunk.start + first_row(bad), values[bad][0]
+            mend = "drop or fill such rows"
+            if np.isfinite(value):
+                mend = f'that is too large for {dtype}, so rescale it or use dtype="float64"'
+            raise ValueError(f"{self.name} has {value} in row {row}; {mend}.")
+
+
+def slices(total: int, length: int) -> Iterator[slice]:
+    return (slice(start, min(start + length, total)) for start in range(0, total, length))
+
+
+def input_rows(x: object, shape: Shape, columns: tuple[str, ...] | None, name: str = "x") -> Rows:
+    """x as rows of `shape`, whose last axis may be left out if it is 1."""
+    if columns and (given := column_names(x)) and given != columns:
+        mend = f"pass {name}[{list(columns)}]" if set(columns) <= set(given) else "rename or add them"
+        raise ValueError(
+            f"{name} has the columns {list(given)}, but the network was fitted on {list(columns)}; {mend}."
+        )
+    array = as_numbers(x, name)
+    if array.ndim and shape in (array.shape[1:], (*array.shape[1:], 1)):
+        return Rows(array, name)
+    if array.shape == (0,):
+        return Rows(array.reshape(0, *shape), name)
+    raise ValueError(
+        f"The network needs rows of shape {shape}, so {name} must be {_batched(shape)}, "
+        f"but it is {array.shape}{_mend(array.shape, shape, name)}."
+    )
+
+
+def column_names(table: object) -> tuple[str, ...] | None:
+    """A DataFrame's column names, unless they are only numbers."""
+    names = tuple(getattr(table, "columns", ()))
+    return tuple(map(str, names)) if any(isinstance(name, str) for name in names) else None
+
+
+def mean_and_scale(chunks: Iterable[Array], channels: int) -> tuple[Array, Array]:
+    """Each channel's mean and 1 / its standard deviation, or 1 if it is constant."""
+    count, mean, squares, origin = 0, np.zeros(channels), np.zeros(channels), None
+    for chunk in chunks:
+        # Measuring from the first value keeps the digits, and a constant exactly constant.
+        if origin is None:
+            origin = chunk.reshape(-1, channels)[0].astype(np.float64)
+        values = np.subtract(chunk.reshape(-1, channels).T, origin[:, None], order="C")
+        added, added_mean = values.shape[1], values.mean(axis=1)
+        values -= added_mean[:, None]
+        gap, share = added_mean - mean, added / (count + added)
+        squares += np.einsum("ij,ij->i", values, values) + gap * gap * count * share
+        mean += gap * share
+        count += added
+    mean += origin
+    deviation = np.sqrt(squares / count)
+    return mean, 1 / np.where(deviation > 1e-15 * np.abs(mean), deviation, 1)
+
+
+def _source_for(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The narrowest type that the kernels read and that loses nothing."""
+    return next((source for source in SOURCES if np.can_cast(dtype, source)), SOURCES[-1])
+
+
+def _batched(shape: Shape) -> str:
+    return f"({', '.join(['n', *map(str, shape)])})"
+
+
+def _mend(given: Shape, shape: Shape, name: str) -> str:
+    if shape in (given, (*given, 1)):
+        return f", which looks like a single row; pass {name}[None]"
+    if len(shape) > 1 and given[1:] == (shape[-1], *shape[:-1]):
+        return f", which looks channels-first; pass np.moveaxis({name}, 1, -1)"
+    if given and math.prod(given[1:]) == math.prod(shape):
+        return f"; if its values are in that order, pass {name}.reshape({(-1, *shape)})"
+    if given[::-1][1:] == shape:
+        return f", which looks transposed; pass {name}.T"
+    return "; select the same features, or build the network with another input_shape"
