@@ -40,11 +40,11 @@ MOMENTUM = nn.SGD(0.001, momentum=0.9)
 
 WORKLOADS = {
     "seed_cnn": Workload(
-        (28, 28, 1), 128, MOMENTUM, (nn.Conv2d(20, 5), nn.ReLU(), POOL, nn.Dense(10)), 60
+        (28, 28, 1), 128, MOMENTUM, (nn.Conv2d(20, 5), nn.ReLU(), POOL, nn.Dense(10)), 200
     ),
     "two_conv": Workload(
         (28, 28, 1), 128, nn.Adam(), (*conv(32), POOL, *conv(64), POOL, *hidden(128), nn.Dense(10)), 15
     ),
-    "mlp": Workload((784,), 128, nn.Adam(), (*hidden(900, 300), nn.Dense(10)), 60),
-    "tiny_mlp": Workload((30,), 32, nn.Adam(), (*hidden(64, 64), nn.Dense(2)), 1000),
+    "mlp": Workload((784,), 128, nn.Adam(), (*hidden(900, 300), nn.Dense(10)), 200),
+    "tiny_mlp": Workload((30,), 32, nn.Adam(), (*hidden(64, 64), nn.Dense(2)), 4000),
 }

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._kernels.memory import aligned_bytes
+
 Array = NDArray[Any]
 
 
@@ -47,15 +49,13 @@ def first_row(bad: Array) -> int:
 
 
 def aligned_zeros(size: int, dtype: Any) -> Array:
-    """A vector that starts on a cache line."""
-    itemsize = np.dtype(dtype).itemsize
-    spare = np.zeros(size + 64 // itemsize, dtype)
-    start = -spare.ctypes.data % 64 // itemsize
-    return spare[start : start + size]
+    vector: Array = aligned_bytes(size * np.dtype(dtype).itemsize).view(dtype)
+    vector.fill(0)
+    return vector
 
 
 def aligned_copy(vector: Array) -> Array:
-    copy = aligned_zeros(vector.size, vector.dtype)
+    copy: Array = aligned_bytes(vector.nbytes).view(vector.dtype)
     copy[:] = vector
     return copy
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, as_numbers, first_row
+from .._kernels.direct import matmul
 from .._planner.program import Shape
 from .._planner.rows import SOURCES
 
@@ -46,12 +47,15 @@ class Rows:
         """Refuse NaN, infinity, and numbers too large for `dtype`."""
         if self.array.dtype.kind != "f":
             return
-        largest = np.finfo(dtype).max
-        for chunk in self.chunks(1 << 16):
+        largest = float(np.finfo(dtype).max)
+        for chunk in self.chunks(CHUNK_VALUES * (16 if self.in_place else 1)):
             values = self.take(chunk)
-            if -largest <= values.min() and values.max() <= largest:
+            # One threaded pass clears nearly all data: no value exceeds the root of this sum.
+            if math.sqrt(matmul(values.reshape(1, -1), values.reshape(-1, 1))[0, 0]) <= largest:
                 continue
-            bad = ~(np.abs(values) <= largest)
+            bad = ~(np.abs(values) <= np.float64(largest))
+            if not bad.any():
+                continue
             row, value = chunk.start + first_row(bad), values[bad][0]
             mend = "drop or fill such rows"
             if np.isfinite(value):

@@ -5,6 +5,8 @@ cimport numpy as cnp
 from .kernel cimport SCRATCH_BYTES, index_range, split, task
 from .threads cimport Member, run_phase, run_team, team_size
 
+from .memory import aligned_bytes
+
 cnp.import_array()
 
 cdef enum:
@@ -13,7 +15,6 @@ cdef enum:
     AMPLE_TASK = 8_000_000  # above this, cut further so that a slow thread holds nobody up
     LEAST_TEAM_JOB = 600_000
     MOST_TASKS_PER_THREAD = 4
-    ALIGNMENT = 4096
     KEPT_ARENAS = 8
     KEPT_BYTES = 256 << 20
 
@@ -123,14 +124,13 @@ cdef int threads_for(const Job *job) noexcept:
     return <int>min(<double>team_size(job.threads), widest)
 
 
-cdef cnp.ndarray borrow_arena(cnp.npy_intp size):
-    cdef cnp.ndarray arena
+cdef cnp.ndarray borrow_arena(isize size):
     if idle_arenas:
         arena = idle_arenas.pop()
         if cnp.PyArray_DIM(arena, 0) >= size:
             return arena
-        arena = None
-    return cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
+        del arena
+    return aligned_bytes(size)
 
 
 cdef int execute(Job *job) except -1:
@@ -138,8 +138,8 @@ cdef int execute(Job *job) except -1:
     run.job, run.threads = job, threads_for(job)
     cdef isize scratch_bytes = run.threads * <isize>SCRATCH_BYTES
     cdef isize size = scratch_bytes + job.shared_bytes + run.threads * job.thread_bytes
-    cdef cnp.ndarray arena = borrow_arena(size + ALIGNMENT)
-    run.scratch = cnp.PyArray_BYTES(arena) + (-<size_t>cnp.PyArray_BYTES(arena)) % ALIGNMENT
+    cdef cnp.ndarray arena = borrow_arena(size)
+    run.scratch = cnp.PyArray_BYTES(arena)
     job.bases[0] = run.scratch + scratch_bytes
     with nogil:
         run_team(run_batches, &run, run.threads, job.flush_subnormals)

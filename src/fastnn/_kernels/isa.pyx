@@ -47,3 +47,8 @@ cdef kernel find_kernel(str name, int itemsize) except NULL:
 def lanes(int itemsize):
     """How many floats of this size one vector holds."""
     return table_for(itemsize).lanes
+
+
+def picks_quickly(int itemsize):
+    """Whether the kernel `pooled_weight_gradient` may be used for this float type."""
+    return table_for(itemsize).picks_quickly

@@ -44,6 +44,7 @@ cdef extern from "kernel.h" nogil:
 
     ctypedef struct kernel_table:
         isize lanes
+        bint picks_quickly
         const named_kernel *kernels
 
     ctypedef struct index_range "range":

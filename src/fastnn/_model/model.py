@@ -8,6 +8,7 @@ import numpy as np
 from .._arrays import Array, aligned_zeros
 from .._data.examples import Examples
 from .._data.rows import CHUNK_VALUES, Rows, slices
+from .._kernels.memory import aligned_bytes
 from .._kernels.plan import Plan
 from . import plans
 from .architecture import Architecture
@@ -71,7 +72,7 @@ class Model:
         cache = self.state.cache if count is None else None
         if cache is None:
             plan, size = plans.cache(self.architecture, count)
-            cache = aligned_zeros(size, np.uint8)
+            cache = aligned_bytes(size)
             plan.run(1, arrays | {"cache": cache}, self.threads)
             if count is None:
                 self.state.cache = cache

@@ -3,7 +3,7 @@
 from .program import Program, Shape, Tensor
 from .steps import MOVE_WORK, Buffer, Role
 
-_CAN_RECTIFY = ("matmul", "convolve", "depthwise")
+_CAN_RECTIFY = ("matmul", "convolve", "convolve_and_pool", "depthwise")
 
 
 def relu(program: Program, x: Tensor) -> Tensor:

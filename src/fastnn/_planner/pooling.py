@@ -1,8 +1,11 @@
 """Pooling, forward and backward."""
 
 from .program import Program, Tensor
-from .steps import MOVE_WORK, Buffer, Role
+from .steps import MOVE_WORK, Buffer, Role, Step
 from .window import Axis, Window, window_options
+
+# Deeper products gain little by pooling in the registers, and are summed in several blocks.
+MOST_POOLED_DEPTH = 256
 
 
 def max_pool(program: Program, x: Tensor, window: Window) -> Tensor:
@@ -15,15 +18,33 @@ def max_pool(program: Program, x: Tensor, window: Window) -> Tensor:
     index = program.rows(size) if x.needs_gradient else None
     work = MOVE_WORK * size * taps
 
+    halves = all(axis[1:4] == (axis.size // 2, 2, 2) and not axis.before for axis in (height, width))
+
     def backward(dy: Buffer) -> None:
+        assert index
         x.gated = x.rectified
         dx = program.gradient_of(x)
         program.add("max_pool_gradient", Role.ROWS, work, options, dy=dy, index=index, dx=dx)
+        if halves:
+            program.unpooled[dx] = dy, index, x.shape
 
-    step = program.add(
-        "max_pool", Role.ROWS, work, options, x=x.buffer, y=program.rows(size), index=index
-    )
+    y = program.rows(size)
+    if halves and x.producer and _can_pool(x.producer, x):
+        step = x.producer
+        step.kernel = "convolve_and_pool"
+        step.operands |= {"y": y} | ({"index": index} if index else {})
+    else:
+        step = program.add("max_pool", Role.ROWS, work, options, x=x.buffer, y=y, index=index)
     return program.result(step, shape, backward if x.needs_gradient else None)
+
+
+def _can_pool(step: Step, x: Tensor) -> bool:
+    """Whether the step is a convolution that can pool its sums in the registers."""
+    if step.kernel != "convolve" or step.options["groups"] > 1:
+        return False
+    height, width = step.options["height"], step.options["width"]
+    reshaped = x.shape != (height["outputs"], width["outputs"], step.options["outputs"])
+    return not reshaped and height["taps"] * width["taps"] * step.options["inputs"] <= MOST_POOLED_DEPTH
 
 
 def _axes(x: Tensor, window: Window) -> tuple[Axis, Axis]:

@@ -13,15 +13,22 @@ SMALL_WEIGHT_BYTES = 192 << 10
 def dense(program: Program, x: Tensor, outputs: int, weight: Weight, bias: Weight | None) -> Tensor:
     inputs = x.size
     work = _product_work(inputs, outputs)
-    pack = program.cached or weight.value.size <= SMALL_WEIGHT_BYTES
+    small = program.cached or weight.value.size <= SMALL_WEIGHT_BYTES
+    matrix, steps = weight.value, (outputs, 1)
+    narrow = _suits_dots(program, inputs, outputs)
+    if narrow:
+        matrix, steps = program.prepared(inputs * outputs), (1, inputs)
+        options = {"inputs": inputs, "outputs": outputs}
+        work_once = MOVE_WORK * inputs * outputs
+        program.add("transpose_weights", Role.PREPARE, work_once, options, weight=weight.value, y=matrix)
 
     def multiply(transposed: bool, **operands: Buffer | None) -> Step:
         depth, columns = (outputs, inputs) if transposed else (inputs, outputs)
         options = {"inputs": depth, "outputs": columns, "x_row": depth, "x_column": 1}
-        options["weight_row"], options["weight_column"] = (1, outputs) if transposed else (outputs, 1)
-        matrix = _packed(program, weight, 1, inputs, outputs, 1, transposed) if pack else weight.value
-        options["packed"] = pack
-        return program.add("matmul", Role.ROWS, work, options, weight=matrix, **operands)
+        options["weight_row"], options["weight_column"] = steps[::-1] if transposed else steps
+        options["packed"] = pack = small and not narrow
+        right = _packed(program, weight, 1, inputs, outputs, 1, transposed) if pack else matrix
+        return program.add("matmul", Role.ROWS, work, options, weight=right, **operands)
 
     def backward(dy: Buffer) -> None:
         if x.needs_gradient:
@@ -68,12 +75,17 @@ def convolution(
         return _packed(program, weight, taps, inputs, outputs, groups, transposed)
 
     def backward(dy: Buffer) -> None:
+        kernel, terms, source, index = f"{family}_weight_gradient", positions, dy, None
+        pooled_dy, winners, pool_shape = program.unpooled.get(dy, (dy, None, None))
+        if pool_shape == shape and groups == 1 and _suits_winners(program, height, width, inputs):
+            terms = (height.outputs // 2) * (width.outputs // 2)
+            kernel, source, index = "pooled_weight_gradient", pooled_dy, winners
         if weight.gradient:
             program.add(
-                f"{family}_weight_gradient", Role.SUM, work, options, positions,
-                x=padded, dy=dy, dweight=weight.gradient,
+                kernel, Role.SUM, work / 2 if index else work, options, terms,
+                x=padded, dy=source, index=index, dweight=weight.gradient,
             )
-        bias_gradient(program, dy, positions, outputs, bias)
+        bias_gradient(program, source, terms, outputs, bias, index)
         if x.needs_gradient:
             program.add(
                 f"{family}_input_gradient", Role.ROWS, work,
@@ -91,12 +103,27 @@ def convolution(
 
 
 def bias_gradient(
-    program: Program, dy: Buffer, positions: int, channels: int, bias: Weight | None
+    program: Program, dy: Buffer, positions: int, channels: int, bias: Weight | None,
+    index: Buffer | None = None,
 ) -> None:
     if bias and bias.gradient:
         options = {"positions": positions, "outputs": channels}
         work = MOVE_WORK * positions * channels / 2
-        program.add("bias_gradient", Role.SUM, work, options, positions, dy=dy, dweight=bias.gradient)
+        program.add("bias_gradient", Role.SUM, work, options, positions, dy=dy, index=index, dweight=bias.gradient)
+
+
+def _suits_dots(program: Program, inputs: int, outputs: int) -> bool:
+    """Whether dot.h will want this dense layer's weights transposed."""
+    lanes = isa.lanes(program.itemsize)
+    narrow = outputs < 2 * lanes and 4 * outputs < 3 * (outputs + -outputs % lanes)
+    return narrow and inputs >= (2 if 2 * outputs < lanes else 32) * lanes
+
+
+def _suits_winners(program: Program, height: Axis, width: Axis, channels: int) -> bool:
+    """Whether `pooled_weight_gradient` can take this window, and has enough terms to repay it."""
+    spans = [(axis.taps - 1) * axis.dilation + 1 for axis in (height, width)]
+    compact = spans[0] * spans[1] * channels <= 4096 and max(height.stride, width.stride) <= max(spans)
+    return compact and height.outputs * width.outputs >= 64 and isa.picks_quickly(program.itemsize)
 
 
 def _is_live(x: Tensor, *weights: Weight | None) -> bool:

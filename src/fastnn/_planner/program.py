@@ -53,6 +53,8 @@ class Program:
         self.cached = cached
         self.cache_bytes = 0
         self.steps: list[Step] = []
+        # A 2×2 max-pool's input gradients, each with its dy, its index and its shape.
+        self.unpooled: dict[Buffer, tuple[Buffer, Buffer, Shape]] = {}
         self._tape: list[tuple[Tensor, Callable[[Buffer], None]]] = []
 
     def rows(self, size: int, array: str | None = None) -> Buffer:
@@ -107,7 +109,7 @@ class Program:
                 backward(y.gradient)
 
     def compile(self, batch_size: int, *, flush_subnormals: bool = False) -> Plan:
-        steps = [step for step in self.steps if not (self.cached and step.role is Role.PREPARE)]
+        steps = [step for step in _needed(self.steps) if not (self.cached and step.role is Role.PREPARE)]
         return self._plan(steps, batch_size, flush_subnormals)
 
     def compile_cache(self) -> Plan:
@@ -116,6 +118,22 @@ class Program:
     def _plan(self, steps: list[Step], batch_size: int, flush_subnormals: bool) -> Plan:
         stages = schedule(steps, batch_size, self.itemsize)
         return Plan(stages, lay_out(stages, batch_size), batch_size, self.itemsize, flush_subnormals)
+
+
+def _needed(steps: list[Step]) -> list[Step]:
+    """Without the steps whose results nobody reads. A buffer in the arena is written once, by the
+    first step that names it."""
+    writer = {buffer: step for step in reversed(steps) for buffer in step.operands.values()}
+    read: set[Buffer] = set()
+    kept = []
+    for step in reversed(steps):
+        if step.role not in (Role.ROWS, Role.PREPARE) or any(
+            name in ("y", "dx", "loss") if buffer.array else buffer in read and writer[buffer] is step
+            for name, buffer in step.operands.items()
+        ):
+            kept.append(step)
+            read.update(step.operands.values())
+    return kept[::-1]
 
 
 def capacity_for(rows: int) -> int:

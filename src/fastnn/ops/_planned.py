@@ -9,7 +9,6 @@ import numpy as np
 from .._arrays import Array
 from .._kernels.plan import Plan
 from .._planner.program import Program, Shape, Tensor, Weight, capacity_for
-from .._planner.steps import Step
 from ._operands import expect_shape
 
 Operation = Callable[..., Tensor]  # takes the program, x, the options, then weights by name
@@ -63,20 +62,8 @@ def _compile(
     if not backward:
         y.buffer.array = "y"
         return program.compile(capacity), y.shape
-    forward_steps = len(program.steps)
     y.gradient = program.rows(y.size, "dy")
     program.backward()
     assert x.gradient
     x.gradient.array = "dx"
-    program.steps = _needed(program.steps[:forward_steps], program.steps[forward_steps:])
     return program.compile(capacity), y.shape
-
-
-def _needed(forward: list[Step], backward: list[Step]) -> list[Step]:
-    """The backward steps, after those forward ones whose results they read."""
-    steps = list(backward)
-    for step in reversed(forward):
-        results = {step.operands.get(name) for name in ("y", "index")}
-        if any(results.intersection(later.operands.values()) for later in steps):
-            steps.insert(0, step)
-    return steps

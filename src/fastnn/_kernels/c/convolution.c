@@ -32,12 +32,6 @@ static walk window_corners(const step_options *o, isize lines, isize columns) {
                   o->width.stride * o->inputs);
 }
 
-/* One group's values in a window, from its corner, in the order of the weights. */
-static walk window_values(const step_options *o) {
-    return nested(o->height.dilation * o->width.size * o->inputs, o->width.taps,
-                  o->width.dilation * o->inputs, o->inputs / o->groups, 1);
-}
-
 /* y = x ∗ weight + bias, then the optional ReLU. */
 static void convolve(const task *t) {
     const step_options *o = t->options;

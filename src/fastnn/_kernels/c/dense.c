@@ -1,20 +1,6 @@
 /* Dense layers and plain matrix products. */
 #include "multiply.h"
 
-/* The product of strided matrices, into a dense C. */
-static product plain_product(isize m, isize k, isize n, const real *a, isize a_row, isize a_column,
-                             matrix b, real *c) {
-    return (product){.m = m,
-                     .n = n,
-                     .k = k,
-                     .a = a,
-                     .a_rows = evenly(a_row),
-                     .a_depth = evenly(a_column),
-                     .b = b,
-                     .c = c,
-                     .c_rows = evenly(n)};
-}
-
 /* y (rows, outputs) = x (rows, inputs) · weight + bias, with the options' strides; then the
  * optional ReLU or gate. Shares split the inputs. With the weight transposed, this is also a dense
  * layer's input gradient. */
@@ -27,18 +13,13 @@ static void matmul(const task *t) {
     const epilogue then = {
         .bias = t->share ? NULL : t->arrays.bias, .rectify = o->rectify, .gate = t->arrays.gate};
 
-    /* One row or one column of results is its own transpose, which may suit the operands better. */
-    const bool flip = (m == 1 && o->weight_column != 1) || (n == 1 && o->x_row == 1 && m > 1);
-    product p;
-    if (flip && !o->packed && !then.bias) {
-        p = plain_product(n, k, m, b, o->weight_column, o->weight_row,
-                          (matrix){a, o->x_column, o->x_row}, t->arrays.y);
-    } else {
-        p = plain_product(m, k, n, a, o->x_row, o->x_column,
-                          (matrix){b, o->weight_row, o->weight_column}, t->arrays.y);
+    const matrix left = {a, o->x_row, o->x_column}, right = {b, o->weight_row, o->weight_column};
+    product p = plain_product(m, k, n, left, right, t->arrays.y);
+    /* One row of results is its own transpose, and so can be had by dot products. */
+    if (m == 1 && right.column_step != 1 && !o->packed && !then.bias) {
+        p = plain_product(n, k, 1, transposed(right), transposed(left), t->arrays.y);
     }
     p.packed = o->packed;
-    p.stream = !p.packed && p.b.column_step == 1 && p.m <= 12 && p.n > 4 * PANEL;
     p.then = then;
     multiply(&p, t->part, t->parts, t->scratch);
 }
@@ -50,12 +31,17 @@ static void dense_weight_gradient(const task *t) {
     const isize k = rows.end - rows.begin;
     const real *x = (const real *)t->arrays.x + rows.begin * inputs;
     const real *dy = (const real *)t->arrays.dy + rows.begin * outputs;
-    real *dweight = t->arrays.dweight;
-    product p = outputs == 1
-                    ? plain_product(1, k, inputs, dy, 1, 1, (matrix){x, inputs, 1}, dweight)
-                    : plain_product(inputs, k, outputs, x, 1, inputs, (matrix){dy, outputs, 1}, dweight);
+    product p = plain_product(inputs, k, outputs, (matrix){x, 1, inputs}, (matrix){dy, outputs, 1}, t->arrays.dweight);
     p.then.accumulate = t->accumulate;
     multiply(&p, t->part, t->parts, t->scratch);
+}
+
+/* y (outputs, inputs) = weightᵀ. */
+static void transpose_weights(const task *t) {
+    const isize inputs = t->options->inputs, outputs = t->options->outputs;
+    const range own = part_of(t, inputs, 4 * LANES);
+    store_transposed((const real *)t->arrays.weight + own.begin * outputs, own.end - own.begin, outputs,
+                     outputs, (real *)t->arrays.y + own.begin, inputs, false);
 }
 
 /* y = weight (positions, inputs / groups, outputs) packed for the tile: one matrix for each group,

@@ -4,11 +4,14 @@
 
 #include "product.h"
 
-enum { DOT_ROWS = 4, DOT_COLUMNS = 2 };
+enum { DOT_ROWS = 4, DOT_COLUMNS = 3 };
 
 INLINE bool suits_dots(const product *p) {
-    return (p->n == 1 || 2 * p->n < LANES) && p->a_depth.inner_step == 1 &&
-           min(p->k, p->a_depth.inner) >= 2 * LANES;
+    const isize run = min(p->k, p->a_depth.inner);
+    if (p->a_depth.inner_step != 1 || !is_narrow(p->n)) return false;
+    /* A small saving repays neither short runs nor transposing B for a few rows. */
+    const bool b_is_cheap = !p->packed && (p->b.row_step == 1 || p->m >= 256);
+    return (p->n == 1 || 2 * p->n < LANES) ? run >= 2 * LANES : run >= 32 * LANES && b_is_cheap;
 }
 
 /* Stretches of A's depth that are contiguous in memory. */
@@ -17,15 +20,15 @@ typedef struct {
     isize offset[DOT_DEPTH / LANES], length[DOT_DEPTH / LANES];
 } depth_runs;
 
-/* Dot products of DOT_ROWS rows of A with `columns` rows of bᵀ, which are `depth` apart. */
+/* Dot products of DOT_ROWS rows of A with `columns` rows of bᵀ, which are `step` apart. */
 INLINE void dot_tile(const int columns, const real *a[DOT_ROWS], const depth_runs *runs,
-                     const real *b, isize depth, real results[DOT_ROWS][LANES], isize column) {
+                     const real *b, isize step, real results[DOT_ROWS][2 * LANES], isize column) {
     vec sums[DOT_ROWS][DOT_COLUMNS] = {0};
     for (isize run = 0; run < runs->count; b += runs->length[run++]) {
         EACH_VECTOR(k, count, 0, runs->length[run], UNROLL for (int i = 0; i < DOT_ROWS; i++) {
             vec left = load_some(a[i] + runs->offset[run] + k, count);
             UNROLL for (int j = 0; j < columns; j++) {
-                sums[i][j] = mul_add(left, load_some(b + j * depth + k, count), sums[i][j]);
+                sums[i][j] = mul_add(left, load_some(b + j * step + k, count), sums[i][j]);
             }
         });
     }
@@ -57,11 +60,15 @@ static void multiply_by_dots(const product *p, range rows, multiply_scratch *scr
             list_offsets(&p->a_depth, at, 1, &runs.offset[runs.count]);
             runs.length[runs.count] = min(start + depth - at, run - at % run);
         }
-        const real *columns = b.data + k * b.depth_step;
-        if (p->n > 1 || b.depth_step != 1) {
+        const real *columns = b.data + k * b.row_step;
+        const isize step = b.row_step == 1 ? b.column_step : depth;
+        if (b.row_step != 1 && b.column_step == 1) {
+            store_transposed(columns, depth, p->n, b.row_step, scratch->b, depth, false);
+            columns = scratch->b;
+        } else if (b.row_step != 1) {
             for (isize j = 0; j < p->n; j++) {
                 for (isize i = 0; i < depth; i++) {
-                    scratch->b[j * depth + i] = columns[i * b.depth_step + j * b.column_step];
+                    scratch->b[j * depth + i] = columns[i * b.row_step + j * b.column_step];
                 }
             }
             columns = scratch->b;
@@ -73,15 +80,16 @@ static void multiply_by_dots(const product *p, range rows, multiply_scratch *scr
             list_offsets(&p->c_rows, top, count, scratch->c_rows);
             for (isize row = 0; row < count; row += DOT_ROWS) {
                 const real *a[DOT_ROWS];
-                real sums[DOT_ROWS][LANES];
+                real sums[DOT_ROWS][2 * LANES];
                 UNROLL for (int i = 0; i < DOT_ROWS; i++) {
                     a[i] = p->a + scratch->a_rows[min(row + i, count - 1)];
                 }
-                isize j = 0;
-                for (; j + DOT_COLUMNS <= p->n; j += DOT_COLUMNS) {
-                    dot_tile(DOT_COLUMNS, a, &runs, columns + j * depth, depth, sums, j);
+                for (isize j = 0, taken; j < p->n; j += taken) {
+                    taken = even_block(p->n - j, DOT_COLUMNS);
+                    UNROLL for (int width = 1; width <= DOT_COLUMNS; width++) {
+                        if (width == taken) dot_tile(width, a, &runs, columns + j * step, step, sums, j);
+                    }
                 }
-                if (j < p->n) dot_tile(1, a, &runs, columns + j * depth, depth, sums, j);
                 for (isize i = 0; i < min(DOT_ROWS, count - row); i++) {
                     finish_dots(&then, sums[i], p->n, p->c, scratch->c_rows[row + i]);
                 }

@@ -11,7 +11,7 @@
 typedef ptrdiff_t isize;
 
 /* Each thread's private working memory, aligned to a cache line. */
-enum { SCRATCH_BYTES = 896 * 1024 };
+enum { SCRATCH_BYTES = 1024 * 1024 };
 
 /* How a window moves along one axis of an image. */
 typedef struct {
@@ -81,6 +81,7 @@ typedef struct {
 /* All kernels for one instruction set and one float type. The list ends with a NULL name. */
 typedef struct {
     isize lanes;
+    bool picks_quickly; /* pooled_weight_gradient may be used */
     const named_kernel *kernels;
 } kernel_table;
 

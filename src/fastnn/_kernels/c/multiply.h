@@ -6,14 +6,15 @@
 
 #include "dot.h"
 
-static void multiply_panels(const product *p, range rows, range panels, multiply_scratch *scratch) {
+/* With `stream`, a wide B that meets few rows is read once, in place, a few of its rows at a time. */
+static void multiply_panels(const product *p, bool stream, range rows, range panels, multiply_scratch *scratch) {
     const isize m = rows.end - rows.begin;
-    const isize depth_block = even_block(p->k, p->stream ? 16 : DEPTH_BLOCK);
+    const isize depth_block = even_block(p->k, stream ? 16 : DEPTH_BLOCK);
     const isize panel_block = even_block(panels.end - panels.begin, B_BLOCK / PANEL / depth_block);
 
     /* Rows of B that lie close together, or that few tiles read, are not worth copying. */
-    const bool b_is_compact = __builtin_labs(p->b.depth_step) * REAL_BYTES <= 256;
-    const bool b_in_place = p->b.column_step == 1 && p->n >= LANES && (b_is_compact || p->stream);
+    const bool b_is_compact = __builtin_labs(p->b.row_step) * REAL_BYTES <= 256;
+    const bool b_in_place = p->b.column_step == 1 && p->n >= LANES && (b_is_compact || stream);
     const bool pack_b = !p->packed && !b_in_place;
     const bool pack_a = p->a_rows.inner_step == 1 && p->a_rows.inner >= LANES &&
                         p->a_depth.inner_step * REAL_BYTES >= 256 && panel_block > 1;
@@ -27,7 +28,7 @@ static void multiply_panels(const product *p, range rows, range panels, multiply
             for (isize k = 0; k < max(p->k, 1); k += depth_block) {
                 const isize depth = min(depth_block, p->k - k);
                 matrix b = p->b;
-                if (!p->packed) b.data += k * b.depth_step;
+                if (!p->packed) b.data += k * b.row_step;
                 if (pack_b) pack_panels(b, depth, p->n, (range){left, right}, scratch->b);
                 list_offsets(&p->a_depth, p->a_skip + k, depth, scratch->a_depth);
 
@@ -47,18 +48,15 @@ static void multiply_panels(const product *p, range rows, range panels, multiply
                     /* The full panels together, then the last one if its width differs. */
                     for (isize panel = left; panel < right; panel += s.panels) {
                         s.panels = max(1, count_full_panels(p->n, (range){panel, right}));
-                        s.first_column = panel * PANEL;
-                        s.columns = panel_columns(p->n, panel);
-                        s.b_depth = ceil_div(s.columns, LANES) * LANES;
-                        s.b_last = s.b_depth - LANES;
                         if (p->packed) {
-                            s.b_panel = PANEL * p->k;
-                            s.b = b.data + panel * s.b_panel + k * s.b_depth;
+                            select_packed_panel(&s, b.data, p->k, p->n, panel);
+                            s.b += k * s.b_depth;
                         } else if (pack_b) {
-                            s.b_panel = PANEL * depth;
-                            s.b = scratch->b + (panel - left) * s.b_panel;
+                            select_packed_panel(&s, scratch->b, depth, p->n - left * PANEL, panel - left);
+                            s.first_column = panel * PANEL;
                         } else {
-                            s.b_panel = PANEL, s.b_depth = b.depth_step, s.b_last = s.columns - LANES;
+                            s.first_column = panel * PANEL, s.columns = panel_columns(p->n, panel);
+                            s.b_panel = PANEL, s.b_depth = b.row_step, s.b_last = s.columns - LANES;
                             s.b = b.data + s.first_column;
                         }
                         multiply_block(&s);
@@ -66,6 +64,27 @@ static void multiply_panels(const product *p, range rows, range panels, multiply
                 }
             }
         }
+    }
+}
+
+INLINE bool is_even(const walk *w) { return w->inner == PTRDIFF_MAX; }
+
+/* Whether C is narrow and A's rows are neighbours, so that Cᵀ = Bᵀ·Aᵀ would fill the vectors. */
+INLINE bool suits_flipping(const product *p) {
+    const bool plain = !p->packed && !p->then.bias && !p->then.rectify && !p->then.gate &&
+                       is_even(&p->a_rows) && is_even(&p->a_depth) && is_even(&p->c_rows);
+    return plain && p->a_rows.inner_step == 1 && is_narrow(p->n) && p->m > 4 * PANEL && p->k >= LANES;
+}
+
+static void multiply_flipped(const product *p, range rows, multiply_scratch *scratch) {
+    const isize c_step = p->c_rows.inner_step, a_step = p->a_depth.inner_step;
+    const isize span = even_block(rows.end - rows.begin, FLIPPED_ROWS);
+    for (isize top = rows.begin; top < rows.end; top += span) {
+        const isize count = min(span, rows.end - top);
+        const matrix a_transposed = {p->a + top + p->a_skip * a_step, a_step, 1};
+        const product flipped = plain_product(p->n, p->k, count, transposed(p->b), a_transposed, scratch->flipped_c);
+        multiply_panels(&flipped, true, (range){0, p->n}, (range){0, count_panels(count)}, scratch);
+        store_transposed(scratch->flipped_c, p->n, count, count, p->c + top * c_step, c_step, p->then.accumulate);
     }
 }
 
@@ -91,7 +110,10 @@ static void multiply(const product *p, isize part, isize parts, void *scratch) {
     if (rows.begin == rows.end || p->n == 0) return;
     if (suits_dots(p)) {
         multiply_by_dots(p, rows, scratch);
+    } else if (suits_flipping(p)) {
+        multiply_flipped(p, rows, scratch);
     } else {
-        multiply_panels(p, rows, split(count_panels(p->n), part % cuts, cuts), scratch);
+        const bool stream = !p->packed && p->b.column_step == 1 && p->m <= 16 && p->n > 4 * PANEL;
+        multiply_panels(p, stream, rows, split(count_panels(p->n), part % cuts, cuts), scratch);
     }
 }

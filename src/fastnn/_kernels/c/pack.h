@@ -3,14 +3,40 @@
 
 #include "tile.h"
 
-/* B[k][j] = data[k·depth_step + j·column_step] */
+/* M[i][j] = data[i·row_step + j·column_step] */
 typedef struct {
     const real *data;
-    isize depth_step, column_step;
+    isize row_step, column_step;
 } matrix;
+
+INLINE matrix transposed(matrix m) { return (matrix){m.data, m.column_step, m.row_step}; }
 
 /* Packed, panel p starts at p·PANEL·depth, and each of its rows is a whole number of vectors. */
 INLINE isize packed_size(isize depth, isize n) { return depth * ceil_div(n, LANES) * LANES; }
+
+/* to[j][i] = from[i][j], or += if `add`, for `rows` × `columns` values. */
+static void store_transposed(const real *from, isize rows, isize columns, isize from_step, real *to,
+                             isize to_step, bool add) {
+    EACH_VECTOR(j, width, 0, columns, EACH_VECTOR(i, height, 0, rows, {
+        vec square[LANES];
+        load_transposed(from + i * from_step + j, height, width, from_step, square);
+        real *row = to + j * to_step + i;
+        UNROLL for (int n = 0; n < LANES; n++, row += to_step) {
+            PIN(row);
+            if (n < width) store_some(row, add ? square[n] + load_some(row, height) : square[n], height);
+        }
+    }));
+}
+
+/* Points the block at one panel of a matrix of `depth` rows and `n` columns, packed at `b`. */
+INLINE void select_packed_panel(block *s, const real *b, isize depth, isize n, isize panel) {
+    s->first_column = panel * PANEL;
+    s->columns = panel_columns(n, panel);
+    s->b_depth = ceil_div(s->columns, LANES) * LANES;
+    s->b_last = s->b_depth - LANES;
+    s->b_panel = PANEL * depth;
+    s->b = b + panel * s->b_panel;
+}
 
 /* Full panels of a B whose rows are contiguous. A few rows at a time, to go along B's memory. */
 static void copy_panels(const real *b, isize step, isize depth, isize panels, real *to) {
@@ -30,17 +56,12 @@ static void copy_panels(const real *b, isize step, isize depth, isize panels, re
 /* One vector's worth of `columns` columns of any B, into rows that are `width` apart. */
 static void copy_columns(matrix b, isize depth, isize columns, real *to, isize width) {
     if (b.column_step == 1) {
-        for (isize k = 0; k < depth; k++) store(to + k * width, load_some(b.data + k * b.depth_step, columns));
-    } else if (b.depth_step == 1) {
+        for (isize k = 0; k < depth; k++) store(to + k * width, load_some(b.data + k * b.row_step, columns));
+    } else if (b.row_step == 1) {
         EACH_VECTOR(k, count, 0, depth, {
             vec square[LANES];
-            const real *from = b.data + k;
+            load_transposed(b.data + k, columns, count, b.column_step, square);
             real *row = to + k * width;
-            UNROLL for (int j = 0; j < LANES; j++, from += b.column_step) {
-                PIN(from);
-                square[j] = j < columns ? load_some(from, count) : (vec){0};
-            }
-            transpose(square);
             UNROLL for (int i = 0; i < LANES; i++, row += width) {
                 PIN(row);
                 if (i < count) store(row, square[i]);
@@ -49,7 +70,7 @@ static void copy_columns(matrix b, isize depth, isize columns, real *to, isize w
     } else {
         for (isize k = 0; k < depth; k++) {
             for (isize j = 0; j < LANES; j++) {
-                to[k * width + j] = j < columns ? b.data[k * b.depth_step + j * b.column_step] : 0;
+                to[k * width + j] = j < columns ? b.data[k * b.row_step + j * b.column_step] : 0;
             }
         }
     }
@@ -58,7 +79,7 @@ static void copy_columns(matrix b, isize depth, isize columns, real *to, isize w
 /* Packs some panels of a matrix of `depth` rows and `n` columns; the first lands at `to`. */
 static void pack_panels(matrix b, isize depth, isize n, range panels, real *to) {
     const isize copied = b.column_step == 1 ? count_full_panels(n, panels) : 0;
-    copy_panels(b.data + panels.begin * PANEL, b.depth_step, depth, copied, to);
+    copy_panels(b.data + panels.begin * PANEL, b.row_step, depth, copied, to);
     for (isize panel = panels.begin + copied; panel < panels.end; panel++) {
         const isize columns = panel_columns(n, panel), width = ceil_div(columns, LANES) * LANES;
         for (isize j = 0; j < width; j += LANES) {

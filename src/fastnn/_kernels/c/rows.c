@@ -1,5 +1,5 @@
 /* Rows on their way into and out of a network. A row is (positions, inputs). */
-#include "vector.h"
+#include "shuffle.h"
 
 enum { ROW_SPAN = 256 };
 

@@ -117,10 +117,7 @@ enum { SHORT_ROW = 4 * LANES };
 static void rows_to_lanes(const real *from, isize rows, isize length, vec *to) {
     for (isize j = 0; j < length; j += LANES) {
         vec square[LANES];
-        UNROLL for (int i = 0; i < LANES; i++) {
-            square[i] = load_some(from + min(i, rows - 1) * length + j, length - j);
-        }
-        transpose(square);
+        load_transposed(from + j, rows, length - j, length, square);
         UNROLL for (int i = 0; i < LANES; i++) to[j + i] = square[i];
     }
 }

@@ -8,18 +8,25 @@ INLINE isize lines_per_fold(isize channels) {
     return channels >= 8 * LANES ? 1 : LANES / min(LANES, channels & -channels);
 }
 
-/* totals[j] += x[i·step + j] over `lines` lines i, for j < width. */
-static void add_columns(const real *x, isize lines, isize step, isize width, double *totals) {
+/* x[at], or 0 where the optional index of a max-pool says that no gradient passes. */
+INLINE vec passed(const real *x, const real *index, isize at, isize count) {
+    const vec value = load_some(x + at, count);
+    return index ? drop((ivec)load_some(index + at, count) < 0, value) : value;
+}
+
+/* totals[j] += x[first + i·step + j] over `lines` lines i, for j < width. */
+static void add_columns(const real *x, const real *index, isize first, isize lines, isize step,
+                        isize width, double *totals) {
     enum { BAND = 32 };
     for (isize top = 0; top < lines; top += BAND) {
         const isize band = min(BAND, lines - top);
         EACH_VECTOR(j, count, 0, width, {
-            const real *at = x + top * step + j;
+            isize at = first + top * step + j;
             vec even = {0}, odd = {0};
             for (isize i = 1; i < band; i += 2, at += 2 * step) {
-                even += load_some(at, count), odd += load_some(at + step, count);
+                even += passed(x, index, at, count), odd += passed(x, index, at + step, count);
             }
-            if (band % 2) even += load_some(at, count);
+            if (band % 2) even += passed(x, index, at, count);
             *(wide_vec *)(totals + j) += __builtin_convertvector(even + odd, wide_vec);
         });
     }
@@ -37,10 +44,11 @@ static void bias_gradient(const task *t) {
     double *totals = t->scratch;
     for (isize first = own.begin; first < own.end; first += SPAN) {
         const isize width = min(SPAN, own.end - first), step = fold * channels;
-        const real *dy = (const real *)t->arrays.dy + lines.begin * channels + first;
+        const real *dy = t->arrays.dy, *index = t->arrays.index;
+        const isize start = lines.begin * channels + first;
         memset(totals, 0, (fold * width + LANES) * sizeof(double));
-        add_columns(dy, folds, step, fold * width, totals);
-        add_columns(dy + folds * step, 1, step, rest * width, totals);
+        add_columns(dy, index, start, folds, step, fold * width, totals);
+        add_columns(dy, index, start + folds * step, 1, step, rest * width, totals);
         for (isize i = 1; i < fold; i++) {
             for (isize j = 0; j < width; j++) totals[j] += totals[i * width + j];
         }

@@ -6,6 +6,7 @@
 #include "depthwise.c"
 #include "loss.c"
 #include "max_pool.c"
+#include "pooled_convolution.c"
 #include "rows.c"
 #include "sums.c"
 #include "update.c"
@@ -17,6 +18,7 @@ static const named_kernel kernels[] = {
     KERNEL(add_to_total),
     KERNEL(bias_gradient),
     KERNEL(convolve),
+    KERNEL(convolve_and_pool),
     KERNEL(convolve_input_gradient),
     KERNEL(convolve_weight_gradient),
     KERNEL(cross_entropy),
@@ -34,12 +36,14 @@ static const named_kernel kernels[] = {
     KERNEL(max_pool_gradient),
     KERNEL(pack_weights),
     KERNEL(pad),
+    KERNEL(pooled_weight_gradient),
     KERNEL(relu),
     KERNEL(relu_gradient),
     KERNEL(sgd),
     KERNEL(softmax),
     KERNEL(sum_slabs),
+    KERNEL(transpose_weights),
     {NULL, NULL},
 };
 
-const kernel_table TABLE = {LANES, kernels};
+const kernel_table TABLE = {LANES, PICKS_QUICKLY, kernels};

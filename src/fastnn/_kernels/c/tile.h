@@ -52,26 +52,34 @@ typedef struct {
     epilogue then;
 } block;
 
-INLINE void tile(const int rows, const int vectors, const block *s, isize row, isize panel) {
+typedef vec tile_sums[MAX_ROWS][MAX_VECTORS];
+
 #define EACH_ROW UNROLL for (int i = 0; i < rows; i++)
 #define EACH_SUM EACH_ROW UNROLL for (int j = 0; j < vectors; j++)
-#define VECTOR_AT(j, last) (j && j == vectors - 1 ? last : j * LANES)
-    const real *a[MAX_ROWS], *b = s->b + panel * s->b_panel;
-    const real *row_ends = s->c + s->first_column + panel * PANEL + s->columns - 1;
-    vec sums[MAX_ROWS][MAX_VECTORS];
-    EACH_SUM sums[i][j] = (vec){0};
-    EACH_ROW {
-        __builtin_prefetch(row_ends + s->c_rows[row + i], 1);
-        a[i] = s->a + s->a_rows[row + i];
-        PIN(a[i]);
-    }
 
+INLINE isize vector_start(int j, int vectors, isize last) { return j && j == vectors - 1 ? last : j * LANES; }
+
+/* The products of the rows that start at `a` with the panel at `b`, over the block's depth. */
+INLINE void sum_tile(const int rows, const int vectors, const block *s, const real *a[MAX_ROWS],
+                     const real *b, tile_sums sums) {
+    EACH_SUM sums[i][j] = (vec){0};
+    EACH_ROW PIN(a[i]);
     const isize b_depth = s->b_depth, b_last = s->b_last;
     for (const isize *k = s->a_depth, *end = k + s->depth; k < end; k++, b += b_depth) {
         vec right[MAX_VECTORS];
-        UNROLL for (int j = 0; j < vectors; j++) right[j] = load(b + VECTOR_AT(j, b_last));
+        UNROLL for (int j = 0; j < vectors; j++) right[j] = load(b + vector_start(j, vectors, b_last));
         EACH_SUM sums[i][j] = mul_add(splat(a[i][*k]), right[j], sums[i][j]);
     }
+}
+
+INLINE void tile(const int rows, const int vectors, const block *s, isize row, isize panel) {
+    const real *a[MAX_ROWS], *row_ends = s->c + s->first_column + panel * PANEL + s->columns - 1;
+    EACH_ROW {
+        __builtin_prefetch(row_ends + s->c_rows[row + i], 1);
+        a[i] = s->a + s->a_rows[row + i];
+    }
+    tile_sums sums;
+    sum_tile(rows, vectors, s, a, s->b + panel * s->b_panel, sums);
 
     PIN(s);
     const epilogue *then = &s->then;
@@ -82,17 +90,14 @@ INLINE void tile(const int rows, const int vectors, const block *s, isize row, i
         c[i] = s->c + column + c_rows[i];
         PIN(c[i]);
     }
-    if (then->accumulate) EACH_SUM sums[i][j] += load_some(c[i] + VECTOR_AT(j, last), count);
-    if (then->bias) EACH_SUM sums[i][j] += load_some(then->bias + column + VECTOR_AT(j, last), count);
+    if (then->accumulate) EACH_SUM sums[i][j] += load_some(c[i] + vector_start(j, vectors, last), count);
+    if (then->bias) EACH_SUM sums[i][j] += load_some(then->bias + column + vector_start(j, vectors, last), count);
     if (then->rectify) EACH_SUM sums[i][j] = rectified(sums[i][j]);
     if (then->gate) {
         const real *gate = then->gate + column;
-        EACH_SUM sums[i][j] = gated(sums[i][j], load_some(gate + c_rows[i] + VECTOR_AT(j, last), count));
+        EACH_SUM sums[i][j] = gated(sums[i][j], load_some(gate + c_rows[i] + vector_start(j, vectors, last), count));
     }
-    EACH_SUM store_some(c[i] + VECTOR_AT(j, last), sums[i][j], count);
-#undef EACH_ROW
-#undef EACH_SUM
-#undef VECTOR_AT
+    EACH_SUM store_some(c[i] + vector_start(j, vectors, last), sums[i][j], count);
 }
 
 /* Each shape is a function of its own: inlined, the compiler spills A's pointers. */
@@ -109,13 +114,14 @@ typedef void (*tile_function)(const block *, isize row, isize panel);
 EACH_SHAPE(DEFINE_TILE)
 static const tile_function TILES[] = {EACH_SHAPE(LIST_TILE)};
 
+/* Two middling tiles at the end beat a full one and a thin one, which waits on latency. */
+INLINE isize next_rows(isize left, isize most) { return left >= 2 * most ? most : left > most ? (left + 1) / 2 : left; }
+
 /* Covers the block with tiles. A's rows stay in L1 while B's panels stream past them. */
 static void multiply_block(const block *s) {
     const isize vectors = ceil_div(s->columns, LANES), most = tile_rows(vectors);
     for (isize row = 0, rows; row < s->rows; row += rows) {
-        /* Two middling tiles at the end beat a full one and a thin one, which waits on latency. */
-        const isize left = s->rows - row;
-        rows = left >= 2 * most ? most : left > most ? (left + 1) / 2 : left;
+        rows = next_rows(s->rows - row, most);
         const tile_function run = TILES[(vectors - 1) * MAX_ROWS + rows - 1];
         for (isize panel = 0; panel < s->panels; panel++) run(s, row, panel);
     }

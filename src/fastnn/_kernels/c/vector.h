@@ -84,6 +84,14 @@ INLINE vec larger(vec a, vec b) {
 #endif
 }
 
+INLINE ivec either_is_nan(vec a, vec b) {
+#if defined(ISA_AVX2)
+    return (ivec)X86(cmp)(a, b, _CMP_UNORD_Q);
+#else
+    return (a != a) | (b != b);
+#endif
+}
+
 INLINE ivec lane_numbers(void) {
     ivec numbers = {0};
     UNROLL for (int lane = 0; lane < LANES; lane++) numbers[lane] = lane;
@@ -164,51 +172,27 @@ INLINE void store_some(real *p, vec v, isize count) {
         }                                                                                          \
     } while (0)
 
-/* Lane i of the result is lane from[i] of a and b laid end to end. `from` must be a constant. */
-INLINE vec shuffle(vec a, vec b, ivec from) {
-#if defined(__clang__)
-    vec v = {0};
-    UNROLL for (int i = 0; i < LANES; i++) v[i] = (from[i] < LANES ? a : b)[from[i] % LANES];
-    return v;
+/* A quad is four floats. Where PICKS_QUICKLY, one instruction gives each lane any one of them. */
+#if REAL_BYTES == 4 && (defined(X86) || defined(ISA_NEON))
+enum { PICKS_QUICKLY = true };
+INLINE ivec picker(ivec which) { return which * 0x04040404 + 0x03020100; } /* the bytes to take */
+#if defined(ISA_AVX512)
+INLINE vec load_quad(const real *p) { return _mm512_broadcast_f32x4(_mm_loadu_ps(p)); }
+INLINE vec pick(vec quad, ivec by) { return (vec)_mm512_shuffle_epi8((__m512i)quad, (__m512i)by); }
+#elif defined(ISA_AVX2)
+INLINE vec load_quad(const real *p) { return _mm256_broadcast_ps((const __m128 *)p); }
+INLINE vec pick(vec quad, ivec by) { return (vec)_mm256_shuffle_epi8((__m256i)quad, (__m256i)by); }
 #else
-    return __builtin_shuffle(a, b, from);
+INLINE vec load_quad(const real *p) { return load(p); }
+INLINE vec pick(vec quad, ivec by) { return (vec)vqtbl1q_u8((uint8x16_t)quad, (uint8x16_t)by); }
 #endif
-}
-
-/* The sum of v's lanes, in every lane. */
-INLINE vec lane_sum(vec v) {
-    UNROLL for (int gap = LANES / 2; gap; gap /= 2) v += shuffle(v, v, lane_numbers() ^ gap);
+#else
+enum { PICKS_QUICKLY = false };
+INLINE ivec picker(ivec which) { return which; }
+INLINE vec load_quad(const real *p) { return load_some(p, 4); }
+INLINE vec pick(vec quad, ivec by) {
+    vec v = {0};
+    UNROLL for (int lane = 0; lane < LANES; lane++) v[lane] = quad[by[lane] % LANES];
     return v;
 }
-
-INLINE vec lane_max(vec v) {
-    UNROLL for (int gap = LANES / 2; gap; gap /= 2) {
-        v = larger(v, shuffle(v, v, lane_numbers() ^ gap));
-    }
-    return v;
-}
-
-/* Transposes a square of vectors: first within 128-bit groups, where shuffles are cheapest, and
- * then the groups themselves. */
-INLINE void transpose(vec rows[LANES]) {
-    enum { GROUP = 16 / REAL_BYTES, HALF = GROUP / 2 };
-    const ivec lane = lane_numbers();
-    const ivec zip = (lane & -GROUP) + ((lane & (GROUP - 1)) >> 1) + (lane & 1) * LANES;
-    UNROLL for (int round = 1; round < GROUP; round *= 2) {
-        vec old[LANES];
-        UNROLL for (int i = 0; i < LANES; i++) old[i] = rows[i];
-        UNROLL for (int i = 0; i < LANES; i++) {
-            int source = i / GROUP * GROUP + i % GROUP / 2;
-            rows[i] = shuffle(old[source], old[source + HALF], zip + i % 2 * HALF);
-        }
-    }
-    UNROLL for (int gap = GROUP; gap < LANES; gap *= 2) {
-        const ivec low = lane + (((lane & gap) != 0) & (LANES - gap));
-        UNROLL for (int i = 0; i < LANES; i++) {
-            if (i & gap) continue;
-            vec a = rows[i], b = rows[i | gap];
-            rows[i] = shuffle(a, b, low);
-            rows[i | gap] = shuffle(a, b, low + gap);
-        }
-    }
-}
+#endif

@@ -1,7 +1,7 @@
 /* Elementary functions of vectors, to within a few units in the last place. NaN gives NaN. */
 #pragma once
 
-#include "vector.h"
+#include "shuffle.h"
 #include <math.h>
 
 enum { MANTISSA_BITS = BY_TYPE(23, 52), EXPONENT_BIAS = BY_TYPE(127, 1023) };
