@@ -20,8 +20,8 @@ KERNEL_FLAGS = ["-O3", "-g0", "-std=gnu11", "-ffp-contract=off", "-fno-math-errn
 KERNEL_FLAGS += ["-fvisibility=hidden", "-Wall", "-Wextra"]
 INSTRUCTION_SETS = {"baseline": ["-DVECTOR_BYTES=16"]}
 if "x86_64" in sysconfig.get_platform():
-    INSTRUCTION_SETS["avx2"] = ["-DVECTOR_BYTES=32", "-mavx2", "-mfma"]
-    INSTRUCTION_SETS["avx512"] = ["-DVECTOR_BYTES=64", "-mfma"]
+    INSTRUCTION_SETS["avx2"] = ["-DVECTOR_BYTES=32", "-mavx2", "-mfma", "-mbmi", "-mprfchw"]
+    INSTRUCTION_SETS["avx512"] = ["-DVECTOR_BYTES=64", "-mfma", "-mbmi", "-mprfchw"]
     INSTRUCTION_SETS["avx512"] += [f"-mavx512{part}" for part in ("f", "dq", "bw", "vl")]
 
 # Apple's Clang has no OpenMP runtime of its own; CFLAGS and LDFLAGS must lead to libomp.

@@ -42,9 +42,9 @@ class Contender:
 
 
 def race(contenders: dict[str, Contender], turns: int) -> dict[str, float]:
-    """Seconds per call for each: the median call of its best turn."""
+    """Seconds per call for each: the median over the turns."""
     rounds = [{name: c.turn() for name, c in contenders.items()} for _ in range(turns)]
-    return {name: min(times[name] for times in rounds) for name in contenders}
+    return {name: statistics.median(times[name] for times in rounds) for name in contenders}
 
 
 def _serve(pipe: Connection) -> None:

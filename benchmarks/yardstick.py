@@ -11,7 +11,8 @@ from .timing import PEER_ENVIRONMENT, Contender, Job, race
 from .workloads import WORKLOADS, Workload
 
 NAMES = {"numpy": "NumPy reference", "torch": "PyTorch", "jax": "JAX", "onnxruntime": "ONNX Runtime"}
-REFERENCE_STEPS = 2  # it is slow, and has no cost per call to spread
+# Those that loop in Python have no cost per call to spread, so a few steps time them as well.
+FEWER_STEPS = {"numpy": 50, "torch": 5}
 
 
 def training_job(library: str, workload: Workload) -> Job:
@@ -43,12 +44,11 @@ def time_training(names: list[str], turns: int) -> None:
     contenders = installed("numpy", "torch", "jax")
     print_header("Training step, ms", list(contenders))
     for name in names:
-        workloads = dict.fromkeys(contenders, WORKLOADS[name])
-        workloads["numpy"] = replace(WORKLOADS[name], steps=REFERENCE_STEPS)
+        steps = {library: max(2, WORKLOADS[name].steps // FEWER_STEPS.get(library, 1)) for library in contenders}
         for library, contender in contenders.items():
-            contender.prepare(training_job, library, workloads[library])
+            contender.prepare(training_job, library, replace(WORKLOADS[name], steps=steps[library]))
         seconds = race(contenders, turns)
-        print_row(f"`{name}`", {library: seconds[library] / workloads[library].steps for library in seconds})
+        print_row(f"`{name}`", {library: seconds[library] / steps[library] for library in seconds})
 
 
 def time_prediction(names: list[str], turns: int) -> None:

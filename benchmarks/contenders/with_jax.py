@@ -1,4 +1,9 @@
-"""JAX: the whole epoch under `jit` and `lax.scan`, with its state donated."""
+"""JAX, with its state donated: the whole epoch under `jit` and `lax.scan`.
+
+Inside a scan its CPU convolutions are many times slower, so those networks get a `jit` per step.
+"""
+
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -51,7 +56,6 @@ def train(workload: Workload) -> Job:
         parameters = each(lambda p, d: p - settings.learning_rate * d, parameters, direction)
         return (parameters, mean, square, count + 1), value
 
-    epoch = jax.jit(lambda state, batches: lax.scan(step, state, batches), donate_argnums=0)
     start = each(jnp.asarray, workload.network().parameters)
     state = (start, each(jnp.zeros_like, start), each(jnp.zeros_like, start), jnp.float32(1))
     batches = tuple(
@@ -59,8 +63,15 @@ def train(workload: Workload) -> Job:
         for array in workload.training_data()
     )
 
+    if len(workload.input_shape) > 1:
+        run, calls = jax.jit(step, donate_argnums=0), list(zip(*batches, strict=True))
+    else:
+        run, calls = jax.jit(functools.partial(lax.scan, step), donate_argnums=0), [batches]
+
     def job() -> None:
         nonlocal state
-        state, _ = jax.block_until_ready(epoch(state, batches))
+        for call in calls:
+            state, _ = run(state, call)
+        jax.block_until_ready(state)
 
     return job

@@ -8,9 +8,8 @@ from ._options import real_number
 
 
 class Rule(NamedTuple):
-    """An optimiser's kernel, its options, and the vectors of state that it keeps."""
+    """An optimiser's options for the update kernel, and the vectors of state that it keeps."""
 
-    kernel: str
     options: dict[str, Any]
     moments: tuple[str, ...]
 
@@ -53,7 +52,7 @@ class SGD(Optimizer):
 
     def _rule(self) -> Rule:
         options = {"momentum": self.momentum, "nesterov": self.nesterov}
-        return Rule("sgd", options, ("moment",) if self.momentum else ())
+        return Rule(options, ("moment",) if self.momentum else ())
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,4 +84,4 @@ class Adam(Optimizer):
 
     def _rule(self) -> Rule:
         options = {"beta1": self.beta1, "beta2": self.beta2, "epsilon": self.epsilon}
-        return Rule("adam", options, ("moment", "square"))
+        return Rule(options, ("moment", "square"))

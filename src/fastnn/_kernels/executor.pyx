@@ -12,7 +12,7 @@ cnp.import_array()
 cdef enum:
     # Work is in multiply-adds: some 50,000 to the microsecond.
     LEAST_TASK = 150_000  # below this, handing over costs more than it saves
-    AMPLE_TASK = 8_000_000  # above this, cut further so that a slow thread holds nobody up
+    AMPLE_TASK = 64_000_000  # above this, cut further so that a slow thread holds nobody up
     LEAST_TEAM_JOB = 600_000
     MOST_TASKS_PER_THREAD = 4
     KEPT_ARENAS = 8

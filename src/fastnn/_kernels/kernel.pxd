@@ -14,7 +14,7 @@ cdef extern from "kernel.h" nogil:
         isize x_row, x_column, weight_row, weight_column
         isize slabs
         int source
-        bint packed, transposed, rectify, average, nesterov
+        bint packed, transposed, skip_zeros, rectify, average, nesterov
         double momentum, beta1, beta2, epsilon
 
     # Only the arrays that Cython sets by name; plans find the rest in OPERAND_NAMES.

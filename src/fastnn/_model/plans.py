@@ -57,7 +57,7 @@ def total_gradient(architecture: Architecture, form: Form, capacity: int) -> Pla
 def training(architecture: Architecture, form: Form, optimizer: Optimizer, batch_size: int) -> Plan:
     """One update for each batch."""
     program = _with_loss(architecture, form, gradients=True, average=True)
-    updates.update(program, *optimizer._rule(), range(architecture.weights.size))
+    updates.update(program, *optimizer._rule(), batch_size)
     return program.compile(batch_size, flush_subnormals=True)
 
 

@@ -1,41 +1,47 @@
 """Dense layers and convolutions, forward and backward."""
 
+import functools
+
 from .._kernels import isa
 from .program import Program, Tensor, Weight
+from .schedule import RESIDENT_WEIGHT_BYTES
 from .steps import MOVE_WORK, Buffer, Role, Step
 from .window import Axis, Window, window_options
 
-# Up to this size, a dense layer's weights are packed once for each batch and shared by all threads.
-# Larger ones are packed a block at a time, as they are used.
-SMALL_WEIGHT_BYTES = 192 << 10
 
 
 def dense(program: Program, x: Tensor, outputs: int, weight: Weight, bias: Weight | None) -> Tensor:
     inputs = x.size
     work = _product_work(inputs, outputs)
-    small = program.cached or weight.value.size <= SMALL_WEIGHT_BYTES
-    matrix, steps = weight.value, (outputs, 1)
-    narrow = _suits_dots(program, inputs, outputs)
-    if narrow:
-        matrix, steps = program.prepared(inputs * outputs), (1, inputs)
-        options = {"inputs": inputs, "outputs": outputs}
-        work_once = MOVE_WORK * inputs * outputs
-        program.add("transpose_weights", Role.PREPARE, work_once, options, weight=weight.value, y=matrix)
 
     def multiply(transposed: bool, **operands: Buffer | None) -> Step:
         depth, columns = (outputs, inputs) if transposed else (inputs, outputs)
         options = {"inputs": depth, "outputs": columns, "x_row": depth, "x_column": 1}
+        matrix, steps = weight.value, (outputs, 1)
+        # A small layer may meet a few rows at a time, so it is transposed once for them all.
+        small = weight.value.size <= RESIDENT_WEIGHT_BYTES
+        if transposed and small or not transposed and _suits_dots(program, inputs, outputs):
+            matrix, steps = transposed_weight(), (1, inputs)
+        elif program.cached:
+            matrix = _packed(program, weight, 1, inputs, outputs, 1, transposed)
+            options["packed"] = True
         options["weight_row"], options["weight_column"] = steps[::-1] if transposed else steps
-        options["packed"] = pack = small and not narrow
-        right = _packed(program, weight, 1, inputs, outputs, 1, transposed) if pack else matrix
-        return program.add("matmul", Role.ROWS, work, options, weight=right, **operands)
+        options["skip_zeros"] = not program.cached
+        return program.add("matmul", Role.ROWS, work, options, weight=matrix, **operands)
+
+    @functools.cache
+    def transposed_weight() -> Buffer:
+        matrix, options = program.prepared(inputs * outputs), {"inputs": inputs, "outputs": outputs}
+        moves = MOVE_WORK * inputs * outputs
+        program.add("transpose_weights", Role.PREPARE, moves, options, weight=weight.value, y=matrix)
+        return matrix
 
     def backward(dy: Buffer) -> None:
         if x.needs_gradient:
             x.gated = x.rectified
             multiply(True, x=dy, y=program.gradient_of(x), gate=x.buffer if x.gated else None)
         if weight.gradient:
-            options = {"inputs": inputs, "outputs": outputs}
+            options = {"inputs": inputs, "outputs": outputs, "skip_zeros": True}
             program.add(
                 "dense_weight_gradient", Role.SUM, work, options,
                 x=x.buffer, dy=dy, dweight=weight.gradient,

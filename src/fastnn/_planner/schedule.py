@@ -40,11 +40,16 @@ def schedule(steps: list[Step], rows: int, itemsize: int) -> list[Stage]:
             (run if run and _suits_slabs(step, rows) else waiting).append(step)
         elif step.role is Role.ROWS and not _needs_own_stage(step, rows):
             run.append(step)
-        elif step.role is not Role.PREPARE:
+        elif step.role in (Role.ROWS, Role.BARRIER):
             end_run()
             stages.extend(_side_by_side([step], rows))
     end_run()
-    return stages
+    return stages + _side_by_side([step for step in steps if step.role is Role.LAST], rows)
+
+
+def sums_in_one_piece(step: Step, rows: int, itemsize: int) -> bool:
+    """Whether this sum will have the whole batch at once, with no slabs."""
+    return not _suits_slabs(step, rows) and _shares_of_sum(step, rows, itemsize) == 1
 
 
 def _work(steps: list[Step], rows: int) -> float:
@@ -88,7 +93,7 @@ def _depth_first(steps: list[Step], rows: int, itemsize: int) -> Stage:
     wanted = min(256, max(AMPLE_SHARES, rows // block // 64))
     affordable = work / (SHARE_WORK + SLAB_WORK * slab_bytes / itemsize)
     # Beyond a few shares, give each enough rows to fill a tile.
-    filling = max(FEW_ROWS, rows // min(block, 16))
+    filling = max(FEW_ROWS, rows // min(block, 8))
     shares = 1 << max(int(min(wanted, affordable, filling, rows)).bit_length() - 1, 0)
     return Stage(list(steps), work, shares, min(block, -(-rows // shares)))
 

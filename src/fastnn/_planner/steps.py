@@ -33,6 +33,7 @@ class Role(Enum):
     ROWS = auto()  # treats each row by itself
     SUM = auto()  # sums over the rows into `dweight`
     BARRIER = auto()  # needs every earlier step done for the whole batch
+    LAST = auto()  # needs every step of another role done
 
 
 @dataclass(eq=False)

@@ -4,19 +4,50 @@ from collections.abc import Sequence
 from typing import Any
 
 from .program import Program
+from .schedule import RESIDENT_WEIGHT_BYTES, sums_in_one_piece
 from .steps import MOVE_WORK, Buffer, Per, Role
 
 
 def update(
-    program: Program, kernel: str, options: dict[str, Any], moments: Sequence[str], span: range
+    program: Program, options: dict[str, Any], moments: Sequence[str], batch_size: int
 ) -> None:
-    """Move a span of "weights", and of each array in `moments`, at the rate in "clock"."""
-    arrays = {"weight": "weights", "dweight": "gradient"} | {name: name for name in moments}
-    program.add(
-        kernel, Role.BARRIER, MOVE_WORK * len(arrays) * len(span), options | {"inputs": len(span)},
-        clock=Buffer(16, Per.BATCH, "clock"),
-        **{name: program.fixed(len(span), array, span.start) for name, array in arrays.items()},
-    )
+    """Move every weight that has a gradient, and its `moments`, at the rate in "clock".
+
+    A large dense layer does so as it computes its gradient, which then never leaves the cache.
+    """
+
+    def operands(offset: int, size: int) -> dict[str, Buffer]:
+        arrays = {"weight": "weights", "dweight": "gradient"} | {name: name for name in moments}
+        spans = {name: Buffer(size, Per.CALL, array, offset) for name, array in arrays.items()}
+        return spans | {"clock": Buffer(16, Per.BATCH, "clock")}
+
+    work_per_byte = MOVE_WORK * (2 + len(moments)) / program.itemsize
+    remaining = []
+    for step in program.steps:
+        gradient = step.operands.get("dweight")
+        if not gradient or gradient.array != "gradient":
+            continue
+        large = step.kernel == "dense_weight_gradient" and gradient.size > RESIDENT_WEIGHT_BYTES
+        if large and sums_in_one_piece(step, batch_size, program.itemsize):
+            step.operands |= operands(gradient.offset, gradient.size)
+            step.options |= options
+            step.work += work_per_byte * gradient.size / batch_size
+        else:
+            remaining.append((gradient.offset, gradient.size))
+    for offset, size in _joined(remaining):
+        count = {"inputs": size // program.itemsize}
+        program.add("update", Role.LAST, work_per_byte * size, options | count, **operands(offset, size))
+
+
+def _joined(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """(offset, size) spans, with neighbours made one."""
+    joined: list[tuple[int, int]] = []
+    for offset, size in sorted(spans):
+        if joined and sum(joined[-1]) == offset:
+            joined[-1] = (joined[-1][0], joined[-1][1] + size)
+        else:
+            joined.append((offset, size))
+    return joined
 
 
 def add_to_total(program: Program, size: int) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from .._arrays import Array, aligned_zeros
 from .._data.examples import Examples
 from .._data.rows import Rows, mean_and_scale, slices
+from .._kernels.memory import aligned_bytes
 from .._model import plans
 from .._model.model import Model
 from .._model.state import Stream, generator
@@ -20,7 +21,7 @@ class Trainer:
         self.architecture, self.threads = model.architecture, model.threads
         self.state = model.state.copy()
         self.optimizer = self._adopt(optimizer)
-        self._gradient = self._zeros()
+        self._gradient = aligned_bytes(self.state.weights.nbytes)
 
     def current(self) -> Model:
         """A view of the weights, good until the next update."""

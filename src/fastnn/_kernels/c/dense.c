@@ -1,5 +1,7 @@
 /* Dense layers and plain matrix products. */
 #include "multiply.h"
+#include "sparse.h"
+#include "update.h"
 
 /* y (rows, outputs) = x (rows, inputs) · weight + bias, with the options' strides; then the
  * optional ReLU or gate. Shares split the inputs. With the weight transposed, this is also a dense
@@ -21,19 +23,75 @@ static void matmul(const task *t) {
     }
     p.packed = o->packed;
     p.then = then;
-    multiply(&p, t->part, t->parts, t->scratch);
+    if (o->skip_zeros && sparse_density(left, m, k, n) < SPARSE_ENOUGH) {
+        multiply_sparse(&p, false, t->part, t->parts, t->scratch, store_cell, &p);
+    } else {
+        multiply(&p, t->part, t->parts, t->scratch);
+    }
 }
 
-/* dweight (inputs, outputs) = xᵀ · dy. Shares split the rows. */
+typedef struct {
+    update_rule rule;
+    isize outputs;
+} dense_update;
+
+static void update_cell(const void *context, cell gradient) {
+    const dense_update *u = context;
+    for (isize i = 0; i < gradient.rows; i++) {
+        const isize first = (gradient.top + i) * u->outputs + gradient.left;
+        update_span(&u->rule, gradient.sums + i * gradient.step, first, gradient.columns, 4 * u->outputs);
+    }
+}
+
+/* Piece `part` of a plain product, handed to `sink` a cell at a time. */
+static void multiply_by_cells(const product *p, const task *t, cell_sink sink, const void *context) {
+    enum { CELL_ROWS = 2 * ROW_BLOCK, CELL_COLUMNS = 1024 / REAL_BYTES };
+    struct {
+        multiply_scratch multiply;
+        real sums[CELL_ROWS * CELL_COLUMNS];
+    } *scratch = t->scratch;
+    _Static_assert(sizeof(*scratch) <= SCRATCH_BYTES, "a cell must fit the scratch");
+    const piece own = piece_of(p, t->part, t->parts);
+    const isize height = even_block(own.rows.end - own.rows.begin, CELL_ROWS);
+    const isize width = even_block(own.panels.end - own.panels.begin, CELL_COLUMNS / PANEL - 1) * PANEL;
+    const matrix a = {p->a, p->a_rows.inner_step, p->a_depth.inner_step};
+    for (isize top = own.rows.begin; top < own.rows.end; top += height) {
+        for (isize left = own.columns.begin, columns; left < own.columns.end; left += columns) {
+            const isize rows = min(height, own.rows.end - top);
+            columns = own.columns.end - left <= width + LANES ? own.columns.end - left : width;
+            const product q = plain_product(rows, p->k, columns, from_corner(a, top, 0), from_corner(p->b, 0, left), scratch->sums);
+            multiply_panels(&q, false, (range){0, rows}, (range){0, count_panels(columns)}, &scratch->multiply);
+            sink(context, (cell){scratch->sums, columns, top, left, rows, columns});
+        }
+    }
+}
+
+/* dweight (inputs, outputs) = xᵀ · dy. Shares split the rows. Given a `clock`, the gradient is not
+ * stored: it updates the weights while it is still in the cache. */
 static void dense_weight_gradient(const task *t) {
     const isize inputs = t->options->inputs, outputs = t->options->outputs;
     const range rows = split(t->rows, t->share, t->shares);
     const isize k = rows.end - rows.begin;
     const real *x = (const real *)t->arrays.x + rows.begin * inputs;
     const real *dy = (const real *)t->arrays.dy + rows.begin * outputs;
-    product p = plain_product(inputs, k, outputs, (matrix){x, 1, inputs}, (matrix){dy, outputs, 1}, t->arrays.dweight);
+    const matrix left = {x, 1, inputs}, right = {dy, outputs, 1};
+    product p = plain_product(inputs, k, outputs, left, right, t->arrays.dweight);
     p.then.accumulate = t->accumulate;
-    multiply(&p, t->part, t->parts, t->scratch);
+    const bool skip_zeros = t->options->skip_zeros;
+    const real x_density = skip_zeros ? sparse_density(left, inputs, k, outputs) : 1;
+    /* Using dy's zeros costs a transposition, which is worth a few terms. */
+    const real dy_density = skip_zeros ? sparse_density(transposed(right), outputs, k, inputs) + 4.0 / max(k, 1) : 1;
+    const bool sparse = x_density < SPARSE_ENOUGH || dy_density < SPARSE_ENOUGH, flipped = dy_density < x_density;
+    if (t->arrays.clock) {
+        p.whole_rows = true;
+        const dense_update u = {rule_for(t), outputs};
+        if (sparse) multiply_sparse(&p, flipped, t->part, t->parts, t->scratch, update_cell, &u);
+        else multiply_by_cells(&p, t, update_cell, &u);
+    } else if (sparse) {
+        multiply_sparse(&p, flipped, t->part, t->parts, t->scratch, store_cell, &p);
+    } else {
+        multiply(&p, t->part, t->parts, t->scratch);
+    }
 }
 
 /* y (outputs, inputs) = weightᵀ. */

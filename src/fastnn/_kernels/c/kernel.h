@@ -11,7 +11,7 @@
 typedef ptrdiff_t isize;
 
 /* Each thread's private working memory, aligned to a cache line. */
-enum { SCRATCH_BYTES = 1024 * 1024 };
+enum { SCRATCH_BYTES = 1280 * 1024 };
 
 /* How a window moves along one axis of an image. */
 typedef struct {
@@ -31,7 +31,7 @@ typedef struct {
     isize x_row, x_column, weight_row, weight_column; /* strides in elements, for matmul */
     isize slabs;
     source_type source;
-    bool packed, transposed, rectify, average, nesterov;
+    bool packed, transposed, skip_zeros, rectify, average, nesterov;
     double momentum, beta1, beta2, epsilon;
 } step_options;
 

@@ -17,7 +17,8 @@ static void multiply_panels(const product *p, bool stream, range rows, range pan
     const bool b_in_place = p->b.column_step == 1 && p->n >= LANES && (b_is_compact || stream);
     const bool pack_b = !p->packed && !b_in_place;
     const bool pack_a = p->a_rows.inner_step == 1 && p->a_rows.inner >= LANES &&
-                        p->a_depth.inner_step * REAL_BYTES >= 256 && panel_block > 1;
+                        p->a_depth.inner_step * REAL_BYTES >= 256 && panel_block > 1 &&
+                        p->a_depth.inner_step * REAL_BYTES * depth_block > 16384;
 
     /* A copy of B should serve many rows; otherwise a few rows' results stay in cache. */
     const isize row_span = pack_b ? even_block(m, 32 * ROW_BLOCK) : 2 * ROW_BLOCK;
@@ -33,14 +34,10 @@ static void multiply_panels(const product *p, bool stream, range rows, range pan
                 list_offsets(&p->a_depth, p->a_skip + k, depth, scratch->a_depth);
 
                 for (isize row = top; row < bottom; row += ROW_BLOCK) {
-                    block s = {.rows = min(ROW_BLOCK, bottom - row),
-                               .depth = depth,
-                               .a = p->a,
-                               .a_rows = scratch->a_rows,
-                               .a_depth = scratch->a_depth,
-                               .c = p->c,
-                               .c_rows = scratch->c_rows,
-                               .then = epilogue_at(p, k, depth)};
+                    block s;
+                    s.rows = min(ROW_BLOCK, bottom - row), s.depth = depth;
+                    s.a = p->a, s.a_rows = scratch->a_rows, s.a_depth = scratch->a_depth;
+                    s.c = p->c, s.c_rows = scratch->c_rows, s.then = epilogue_at(p, k, depth);
                     list_offsets(&p->a_rows, row, s.rows, scratch->a_rows);
                     list_offsets(&p->c_rows, row, s.rows, scratch->c_rows);
                     if (pack_a) pack_strips(&s, scratch->a, scratch->strip_rows, scratch->strip_depth);
@@ -88,25 +85,10 @@ static void multiply_flipped(const product *p, range rows, multiply_scratch *scr
     }
 }
 
-/* How many ways to cut the columns, so that `parts` pieces read as little as possible. */
-static isize column_cuts(const product *p, isize parts) {
-    const isize panels = count_panels(p->n);
-    isize best = 1;
-    double least = INFINITY;
-    for (isize cuts = 1; cuts <= min(parts, panels); cuts++) {
-        if (parts % cuts) continue;
-        /* The largest piece's products, plus its reading of A and its dearer copying of B. */
-        double rows = ceil_div(p->m, parts / cuts), columns = ceil_div(panels, cuts) * PANEL;
-        double cost = rows * columns + 8 * rows + 12 * columns;
-        if (cost < least) least = cost, best = cuts;
-    }
-    return best;
-}
-
 /* Computes piece `part` of C. */
 static void multiply(const product *p, isize part, isize parts, void *scratch) {
-    const isize cuts = parts > 1 ? column_cuts(p, parts) : 1;
-    const range rows = split(p->m, part / cuts, parts / cuts);
+    const piece own = piece_of(p, part, parts);
+    const range rows = own.rows;
     if (rows.begin == rows.end || p->n == 0) return;
     if (suits_dots(p)) {
         multiply_by_dots(p, rows, scratch);
@@ -114,6 +96,6 @@ static void multiply(const product *p, isize part, isize parts, void *scratch) {
         multiply_flipped(p, rows, scratch);
     } else {
         const bool stream = !p->packed && p->b.column_step == 1 && p->m <= 16 && p->n > 4 * PANEL;
-        multiply_panels(p, stream, rows, split(count_panels(p->n), part % cuts, cuts), scratch);
+        multiply_panels(p, stream, rows, own.panels, scratch);
     }
 }

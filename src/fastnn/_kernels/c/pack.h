@@ -9,6 +9,10 @@ typedef struct {
     isize row_step, column_step;
 } matrix;
 
+INLINE matrix from_corner(matrix m, isize row, isize column) {
+    return (matrix){m.data + row * m.row_step + column * m.column_step, m.row_step, m.column_step};
+}
+
 INLINE matrix transposed(matrix m) { return (matrix){m.data, m.column_step, m.row_step}; }
 
 /* Packed, panel p starts at p·PANEL·depth, and each of its rows is a whole number of vectors. */
@@ -83,8 +87,7 @@ static void pack_panels(matrix b, isize depth, isize n, range panels, real *to) 
     for (isize panel = panels.begin + copied; panel < panels.end; panel++) {
         const isize columns = panel_columns(n, panel), width = ceil_div(columns, LANES) * LANES;
         for (isize j = 0; j < width; j += LANES) {
-            matrix from = b;
-            from.data += (panel * PANEL + max(0, min(j, columns - LANES))) * b.column_step;
+            const matrix from = from_corner(b, 0, panel * PANEL + max(0, min(j, columns - LANES)));
             copy_columns(from, depth, min(LANES, n), to + (panel - panels.begin) * PANEL * depth + j, width);
         }
     }

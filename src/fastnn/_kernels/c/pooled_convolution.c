@@ -11,14 +11,19 @@
 INLINE vec pool_four(vec a, vec b, vec c, vec d, ivec *winner) {
     const vec top = larger(b, a), bottom = larger(d, c);
     const ivec lower = bottom > top;
-    *winner = (lower & 2) - (ivec)choose(lower, (vec)(d > c), (vec)(b > a));
+    *winner = (lower & (2 - (d > c))) - (~lower & (b > a));
     return (vec)((ivec)larger(bottom, top) | either_is_nan(a, b) | either_is_nan(c, d));
 }
 
 /* Pools one panel of a block whose rows are windows, before the sums leave the registers. */
-INLINE void pool_panel(const int vectors, const block *s, isize right, isize down, real *index) {
+INLINE void pool_panel(const int vectors, const bool indexed, const block *s, isize right, isize down, real *index) {
     const int windows = tile_rows(vectors) / 4;
     const isize count = vectors == 1 ? s->columns : LANES, last = s->columns - LANES;
+    const vec floor = splat(s->then.rectify ? 0 : NAN); /* nothing is below NaN */
+    vec bias[MAX_VECTORS] = {0};
+    UNROLL for (int j = 0; j < vectors; j++) {
+        if (s->then.bias) bias[j] = load_some(s->then.bias + s->first_column + vector_start(j, vectors, last), count);
+    }
     for (isize first = 0; first < s->rows; first += windows) {
         const real *a[MAX_ROWS];
         UNROLL for (int i = 0; i < 4 * windows; i++) {
@@ -27,17 +32,23 @@ INLINE void pool_panel(const int vectors, const block *s, isize right, isize dow
         tile_sums sums;
         sum_tile(4 * windows, vectors, s, a, s->b, sums);
         UNROLL for (int i = 0; i < 4 * windows; i += 4) {
-            const isize row = s->c_rows[min(first + i / 4, s->rows - 1)];
+            const isize row = s->first_column + s->c_rows[min(first + i / 4, s->rows - 1)];
+            real *y = s->c + row;
             UNROLL for (int j = 0; j < vectors; j++) {
-                const isize column = s->first_column + vector_start(j, vectors, last);
+                const isize column = vector_start(j, vectors, last);
                 ivec winner;
-                vec y = pool_four(sums[i][j], sums[i + 1][j], sums[i + 2][j], sums[i + 3][j], &winner);
-                if (s->then.bias) y += load_some(s->then.bias + column, count);
-                if (s->then.rectify) winner |= y <= 0, y = rectified(y);
-                store_some(s->c + row + column, y, count);
-                if (index) store_some(index + row + column, (vec)winner, count);
+                vec best = pool_four(sums[i][j], sums[i + 1][j], sums[i + 2][j], sums[i + 3][j], &winner) + bias[j];
+                store_some(y + column, larger(floor, best), count);
+                if (indexed) store_some(index + row + column, (vec)(winner | (best <= floor)), count);
             }
         }
+    }
+}
+
+static __attribute__((noinline)) void pool_block(const block *s, isize right, isize down, real *index) {
+    UNROLL for (int vectors = 1; vectors <= MAX_VECTORS; vectors++) {
+        if (s->b_depth != vectors * LANES) continue;
+        index ? pool_panel(vectors, true, s, right, down, index) : pool_panel(vectors, false, s, right, down, NULL);
     }
 }
 
@@ -65,9 +76,7 @@ static void convolve_and_pool(const task *t) {
         list_offsets(&results, first, s.rows, scratch->c_rows);
         for (isize panel = 0; panel < count_panels(n); panel++) {
             select_packed_panel(&s, t->arrays.weight, s.depth, n, panel);
-            UNROLL for (int vectors = 1; vectors <= MAX_VECTORS; vectors++) {
-                if (s.b_depth == vectors * LANES) pool_panel(vectors, &s, right, down, t->arrays.index);
-            }
+            pool_block(&s, right, down, t->arrays.index);
         }
     }
 }

@@ -4,6 +4,13 @@
 #include "pack.h"
 #include "walk.h"
 
+/* Finished sums for a rectangle of C. */
+typedef struct {
+    const real *sums;
+    isize step; /* between their rows */
+    isize top, left, rows, columns;
+} cell;
+
 /* C (m × n) = A (m × k) · B (k × n) */
 typedef struct {
     isize m, n, k;
@@ -12,6 +19,7 @@ typedef struct {
     isize a_skip; /* A's depth starts this far along its walk */
     matrix b;
     bool packed; /* b.data is all of B as pack_panels leaves it */
+    bool whole_rows; /* threads should not share C's rows, whose cache lines they would fight over */
     real *c;
     walk c_rows;
     epilogue then;
@@ -55,4 +63,34 @@ INLINE epilogue epilogue_at(const product *p, isize k, isize depth) {
     epilogue then = k + depth == p->k ? p->then : (epilogue){0};
     then.accumulate = p->then.accumulate || k > 0;
     return then;
+}
+
+/* How many ways to cut the columns, so that `parts` pieces read as little as possible. */
+static isize column_cuts(const product *p, isize parts) {
+    const isize panels = count_panels(p->n);
+    if (p->whole_rows && p->m >= 2 * LANES * parts) return 1;
+    isize best = 1;
+    double least = INFINITY;
+    for (isize cuts = 1; cuts <= min(parts, panels); cuts++) {
+        if (parts % cuts) continue;
+        /* The largest piece's products, plus its reading of A and its dearer copying of B. */
+        double rows = ceil_div(p->m, parts / cuts), columns = ceil_div(panels, cuts) * PANEL;
+        double cost = rows * columns + 8 * rows + 12 * columns;
+        if (cost < least) least = cost, best = cuts;
+    }
+    return best;
+}
+
+typedef struct {
+    range rows, panels, columns;
+} piece;
+
+/* Neighbouring parts share their columns, so a thread meets the same weights in every product. */
+INLINE piece piece_of(const product *p, isize part, isize parts) {
+    const isize panels = count_panels(p->n);
+    if (parts == 1) return (piece){{0, p->m}, {0, panels}, {0, p->n}};
+    const isize cuts = column_cuts(p, parts), row_cuts = parts / cuts;
+    const range own = split(panels, part / row_cuts, cuts);
+    const range columns = {own.begin * PANEL, own.end == panels ? p->n : own.end * PANEL};
+    return (piece){split(p->m, part % row_cuts, row_cuts), own, columns};
 }

@@ -27,12 +27,14 @@ INLINE void gather_from(const source_type source, const task *t) {
     const char *rows = t->arrays.x;
     real *poison = t->arrays.poison;
     const range own = part_of(t, t->rows, 1);
-    for (isize row = own.begin; row < own.end; row++) {
+    /* Shuffled rows come from far away, so ask for the starts of the next few early. */
+    const isize fetch = min(size * item, 1024), ahead = 1 + 2048 / max(fetch, 64);
+    for (isize row = own.begin, fetched = row; row < own.end; row++) {
         const char *x = rows + (index ? index[row] : row) * size * item;
         real *restrict y = (real *)t->arrays.y + row * size;
-        if (index && row + 1 < own.end) {
-            const char *next = rows + index[row + 1] * size * item;
-            for (isize i = 0; i < min(size * item, 1024); i += 64) __builtin_prefetch(next + i);
+        for (; index && fetched < min(own.end, row + ahead); fetched++) {
+            const char *next = rows + index[fetched] * size * item;
+            for (isize i = 0; i < fetch + 63; i += 64) __builtin_prefetch(next + i);
         }
         for (isize at = 0; at < size; at += span) {
             const isize count = min(span, size - at);

@@ -9,12 +9,10 @@
 #include "pooled_convolution.c"
 #include "rows.c"
 #include "sums.c"
-#include "update.c"
 
 #define KERNEL(name) {#name, name}
 
 static const named_kernel kernels[] = {
-    KERNEL(adam),
     KERNEL(add_to_total),
     KERNEL(bias_gradient),
     KERNEL(convolve),
@@ -39,10 +37,10 @@ static const named_kernel kernels[] = {
     KERNEL(pooled_weight_gradient),
     KERNEL(relu),
     KERNEL(relu_gradient),
-    KERNEL(sgd),
     KERNEL(softmax),
     KERNEL(sum_slabs),
     KERNEL(transpose_weights),
+    KERNEL(update),
     {NULL, NULL},
 };
 

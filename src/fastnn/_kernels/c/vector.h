@@ -27,6 +27,7 @@ enum { LANES = VECTOR_BYTES / REAL_BYTES };
 
 typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef whole ivec __attribute__((vector_size(VECTOR_BYTES))); /* also what comparisons give */
+typedef BY_TYPE(uint32_t, uint64_t) uvec __attribute__((vector_size(VECTOR_BYTES)));
 typedef real unaligned_vec __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
 
 #if defined(__AVX512F__) && VECTOR_BYTES == 64
@@ -89,6 +90,19 @@ INLINE ivec either_is_nan(vec a, vec b) {
     return (ivec)X86(cmp)(a, b, _CMP_UNORD_Q);
 #else
     return (a != a) | (b != b);
+#endif
+}
+
+/* Bit i says whether lane i of the comparison held. */
+INLINE uint64_t lane_bits(ivec where) {
+#if defined(ISA_AVX512)
+    return BY_TYPE(_mm512_movepi32_mask, _mm512_movepi64_mask)((__m512i)where);
+#elif defined(ISA_AVX2)
+    return (unsigned)X86(movemask)((vec)where);
+#else
+    uint64_t bits = 0;
+    UNROLL for (int lane = 0; lane < LANES; lane++) bits |= where[lane] & 1 << lane;
+    return bits;
 #endif
 }
 

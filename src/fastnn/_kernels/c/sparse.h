@@ -1,0 +1,161 @@
+/* Products whose A is half zeros or more, as after a ReLU or in its gradient.
+ *
+ * A tile is one row of C by many vectors, and visits only that row's nonzero values. It needs a
+ * load for every multiply-add, so B is taken in blocks that stay in L1. Since 0·inf is skipped and
+ * not NaN, only callers whose operands are finite may ask for this. */
+#pragma once
+
+#include "product.h"
+
+enum {
+    SPARSE_DEPTH = 64, /* a row's nonzero values in one block are the bits of a word */
+    SPARSE_VECTORS = VECTOR_BYTES == 64 ? 7 : 12,
+    SPARSE_ROWS = 128,
+    MOST_SPARSE_BLOCKS = 128,
+};
+
+typedef struct {
+    real b[SPARSE_DEPTH * SPARSE_VECTORS * LANES];
+    real c[SPARSE_ROWS * SPARSE_VECTORS * LANES];
+    real flipped_c[SPARSE_ROWS * SPARSE_VECTORS * LANES];
+    uint64_t nonzero[MOST_SPARSE_BLOCKS][SPARSE_ROWS];
+} sparse_scratch;
+
+_Static_assert(sizeof(sparse_scratch) <= SCRATCH_BYTES, "the blocks must fit the scratch");
+
+/* The share of nonzero values in a sample of A (m × k), or 1 if the shapes do not suit the tile. */
+static real sparse_density(matrix a, isize m, isize k, isize n) {
+    enum { SAMPLES = 32 };
+    const isize lines = a.column_step == 1 ? m : k, length = a.column_step == 1 ? k : m;
+    const isize step = a.column_step == 1 ? a.row_step : a.column_step;
+    if (n < 6 * LANES || m < 16 || k < 32 || k > MOST_SPARSE_BLOCKS * SPARSE_DEPTH) return 1;
+    vec count = {0};
+    for (isize i = 0; i < SAMPLES; i++) {
+        const isize at = lines * (i * 13 % SAMPLES) / SAMPLES * step + (length - LANES) * i / (SAMPLES - 1);
+        count += keep(load(a.data + at) != 0, splat(1));
+    }
+    return lane_sum(count)[0] / (SAMPLES * LANES);
+}
+
+/* Below this density the tile beats the dense one. NEON has half the loads for its arithmetic. */
+static const real SPARSE_ENOUGH = VECTOR_BYTES == 16 ? 0.35 : 0.56;
+
+/* Marks the nonzero values in `rows` rows of one block of A. */
+static void mark_nonzero(matrix a, isize rows, isize depth, uint64_t *marks) {
+    if (a.column_step == 1) {
+        for (isize i = 0; i < rows; i++) {
+            uint64_t bits = 0;
+            EACH_VECTOR(k, count, 0, depth, bits |= lane_bits(load_some(a.data + i * a.row_step + k, count) != 0) << k);
+            marks[i] = bits;
+        }
+        return;
+    }
+    EACH_VECTOR(i, count, 0, rows, {
+        uvec halves[2] = {0};
+        UNROLL for (int half = 0; half < 2; half++) {
+            for (isize k = min(depth, 32 * half + 32) - 1; k >= 32 * half; k--) {
+                halves[half] += halves[half] - (uvec)(load_some(a.data + k * a.column_step + i, count) != 0);
+            }
+        }
+        for (isize j = 0; j < count; j++) marks[i + j] = halves[0][j] | (uint64_t)halves[1][j] << 32;
+    });
+}
+
+/* c = a·b over one block, or += if `add`. b's and c's rows are `vectors` vectors long. */
+INLINE void sparse_tiles(const int vectors, matrix a, isize rows, const uint64_t *marks,
+                         const real *b, real *c, bool add) {
+    for (isize i = 0; i < rows; i++, a.data += a.row_step, c += vectors * LANES) {
+        if (add && !marks[i]) continue;
+        vec sums[SPARSE_VECTORS] = {0};
+        for (uint64_t bits = marks[i]; bits; bits &= bits - 1) {
+            const isize k = __builtin_ctzll(bits);
+            const real *row = b + k * vectors * LANES;
+            const vec left = splat(a.data[k * a.column_step]);
+            PIN(row);
+            UNROLL for (int j = 0; j < vectors; j++) sums[j] = mul_add(left, load(row + j * LANES), sums[j]);
+        }
+        if (add) UNROLL for (int j = 0; j < vectors; j++) sums[j] += load(c + j * LANES);
+        UNROLL for (int j = 0; j < vectors; j++) store(c + j * LANES, sums[j]);
+    }
+}
+
+static __attribute__((noinline)) void sparse_block(isize width, matrix a, isize rows, const uint64_t *marks,
+                                                   const real *b, real *c, bool add) {
+    UNROLL for (int vectors = 1; vectors <= SPARSE_VECTORS; vectors++) {
+        if (width == vectors * LANES) sparse_tiles(vectors, a, rows, marks, b, c, add);
+    }
+}
+
+/* `depth` × `columns` of B with rows `width` apart: where it lies, if it is so already. */
+static const real *compact_block(matrix b, isize depth, isize columns, isize width, real *room) {
+    if (b.column_step != 1) {
+        EACH_VECTOR(j, count, 0, columns, copy_columns(from_corner(b, 0, j), depth, count, room + j, width));
+        return room;
+    }
+    if (b.row_step == width && columns == width && (uintptr_t)b.data % VECTOR_BYTES == 0) return b.data;
+    for (isize k = 0; k < depth; k++) {
+        EACH_VECTOR(j, count, 0, columns, store(room + k * width + j, load_some(b.data + k * b.row_step + j, count)));
+    }
+    return room;
+}
+
+/* Takes a cell of a plain product to its place in C. */
+static void store_cell(const void *context, cell done) {
+    const product *p = context;
+    const epilogue then = p->then;
+    for (isize i = 0; i < done.rows; i++, done.sums += done.step) {
+        const isize at = (done.top + i) * p->n + done.left;
+        real *c = p->c + at;
+        EACH_VECTOR(j, count, 0, done.columns, {
+            __builtin_prefetch(c + 4 * p->n + j, 1);
+            vec sum = load(done.sums + j);
+            if (then.accumulate) sum += load_some(c + j, count);
+            if (then.bias) sum += load_some(then.bias + done.left + j, count);
+            if (then.rectify) sum = rectified(sum);
+            if (then.gate) sum = gated(sum, load_some(then.gate + at + j, count));
+            store_some(c + j, sum, count);
+        });
+    }
+}
+
+typedef void (*cell_sink)(const void *context, cell);
+
+/* Piece `part` of a plain product, handed to `sink` a cell at a time. If `flipped`, the zeros are in B, and it computes Cᵀ = Bᵀ·Aᵀ. */
+static void multiply_sparse(const product *p, bool flipped, isize part, isize parts, sparse_scratch *scratch, cell_sink sink, const void *context) {
+    const piece own = piece_of(p, part, parts);
+    const isize first_row = own.rows.begin, first_column = own.columns.begin;
+    const isize own_rows = own.rows.end - first_row, own_columns = own.columns.end - first_column;
+    if (!own_rows) return;
+    const matrix own_a = from_corner((matrix){p->a, p->a_rows.inner_step, p->a_depth.inner_step}, first_row, 0);
+    const matrix own_b = from_corner(p->b, 0, first_column);
+    const matrix a = flipped ? transposed(own_b) : own_a, b = flipped ? transposed(own_a) : own_b;
+    const isize m = flipped ? own_columns : own_rows, n = flipped ? own_rows : own_columns;
+    /* A cell is a band of rows by a strip of columns. */
+    const isize vectors = ceil_div(n, LANES), height = even_block(ceil_div(m, LANES), SPARSE_ROWS / LANES) * LANES;
+    const isize strips = ceil_div(vectors, SPARSE_VECTORS), bands = ceil_div(m, height);
+    const isize blocks = ceil_div(p->k, SPARSE_DEPTH), kept_bands = MOST_SPARSE_BLOCKS / blocks;
+    isize marked[MOST_SPARSE_BLOCKS]; /* the band whose marks are in each place */
+    for (isize place = 0; place < min(bands, kept_bands); place++) marked[place] = -1;
+    for (isize number = 0; number < bands * strips; number++) {
+        /* Go along C's rows, so that the sink stays within a few pages. */
+        const isize band = flipped ? number % bands : number / strips, place = band % kept_bands;
+        const isize top = band * height, rows = min(height, m - top);
+        const range strip = split(vectors, flipped ? number / bands : number % strips, strips);
+        const isize left = strip.begin * LANES, width = (strip.end - strip.begin) * LANES;
+        const isize columns = min(width, n - left);
+        for (isize k = 0; k < p->k; k += SPARSE_DEPTH) {
+            const isize depth = min(SPARSE_DEPTH, p->k - k);
+            uint64_t *marks = scratch->nonzero[place * blocks + k / SPARSE_DEPTH];
+            if (marked[place] != band) mark_nonzero(from_corner(a, top, k), rows, depth, marks);
+            const real *block = compact_block(from_corner(b, k, left), depth, columns, width, scratch->b);
+            sparse_block(width, from_corner(a, top, k), rows, marks, block, scratch->c, k > 0);
+        }
+        marked[place] = band;
+        if (flipped) {
+            store_transposed(scratch->c, rows, columns, width, scratch->flipped_c, height, false);
+            sink(context, (cell){scratch->flipped_c, height, first_row + left, first_column + top, columns, rows});
+        } else {
+            sink(context, (cell){scratch->c, width, first_row + top, first_column + left, rows, columns});
+        }
+    }
+}

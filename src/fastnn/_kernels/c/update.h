@@ -1,0 +1,65 @@
+/* Optimisers. `weight`, `moment` and `square` are laid out alike. */
+#pragma once
+
+#include "vector_math.h"
+
+/* One step's constants. */
+typedef struct {
+    vec rate, momentum, pull1, pull2, epsilon;
+    bool nesterov;
+    real *weight, *moment, *square; /* Adam has a square, and plain SGD not even a moment */
+} update_rule;
+
+static update_rule rule_for(const task *t) {
+    const step_options *o = t->options;
+    const batch_clock *clock = t->arrays.clock;
+    /* Adam's bias corrections are folded into the rate and epsilon. */
+    const double first = t->arrays.square ? 1 - pow(o->beta1, clock->step + 1) : 1;
+    const double second = t->arrays.square ? sqrt(1 - pow(o->beta2, clock->step + 1)) : 1;
+    return (update_rule){.rate = splat(-clock->learning_rate * second / first),
+                         .momentum = splat(o->momentum),
+                         .pull1 = splat(1 - o->beta1),
+                         .pull2 = splat(1 - o->beta2),
+                         .epsilon = splat(o->epsilon * second),
+                         .nesterov = o->nesterov,
+                         .weight = t->arrays.weight,
+                         .moment = t->arrays.moment,
+                         .square = t->arrays.square};
+}
+
+INLINE vec sgd_direction(const update_rule *r, vec gradient, isize i, isize n) {
+    if (!r->moment) return gradient;
+    const vec velocity = mul_add(r->momentum, load_some(r->moment + i, n), gradient);
+    store_some(r->moment + i, velocity, n);
+    return r->nesterov ? mul_add(r->momentum, velocity, gradient) : velocity;
+}
+
+INLINE vec adam_direction(const update_rule *r, vec gradient, isize i, isize n) {
+    vec mean = load_some(r->moment + i, n), power = load_some(r->square + i, n);
+    mean = mul_add(r->pull1, gradient - mean, mean);
+    power = mul_add(r->pull2, mul_add(gradient, gradient, -power), power);
+    store_some(r->moment + i, mean, n);
+    store_some(r->square + i, power, n);
+    return mean / (square_root(power) + r->epsilon);
+}
+
+/* Updates `count` weights from `first` on, and fetches those that lie `ahead` further. */
+static void update_span(const update_rule *rule, const real *gradients, isize first, isize count, isize ahead) {
+    const update_rule copy = *rule, *r = &copy; /* which the stores cannot change */
+    EACH_VECTOR(j, n, 0, count, {
+        const isize i = first + j;
+        __builtin_prefetch(r->weight + i + ahead, 1);
+        if (r->moment) __builtin_prefetch(r->moment + i + ahead, 1);
+        if (r->square) __builtin_prefetch(r->square + i + ahead, 1);
+        const vec gradient = load_some(gradients + j, n);
+        const vec direction = r->square ? adam_direction(r, gradient, i, n) : sgd_direction(r, gradient, i, n);
+        store_some(r->weight + i, mul_add(r->rate, direction, load_some(r->weight + i, n)), n);
+    });
+}
+
+/* One update of `inputs` weights from their gradient dweight. */
+static void update(const task *t) {
+    const update_rule rule = rule_for(t);
+    const range own = part_of(t, t->options->inputs, 4 * LANES);
+    update_span(&rule, (const real *)t->arrays.dweight + own.begin, own.begin, own.end - own.begin, 256);
+}
