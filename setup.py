@@ -1,7 +1,6 @@
 """Builds the kernels for each instruction set and float type, and the Cython modules on top."""
 
 import os
-
 import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor

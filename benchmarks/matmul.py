@@ -43,7 +43,9 @@ def make_job(library: str, dtype: str, case: Case) -> Job:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, help="draw the shapes, from 32 to 2,048, with this seed")
+    parser.add_argument(
+        "--seed", type=int, help="draw the shapes, from 32 to 2,048, with this seed"
+    )
     parser.add_argument("--turns", type=int, default=3)
     options = parser.parse_args()
     contenders = {"fastnn": Contender(), "numpy": Contender()}
@@ -61,7 +63,9 @@ def main() -> None:
             row += f" {2e-9 * m * k * n / seconds['fastnn']:.0f} | {found[-1]:.2f} |"
         print(row, flush=True)
     for dtype, found in ratios.items():
-        print(f"\n{dtype}: geometric mean {statistics.geometric_mean(found):.2f}, least {min(found):.2f}")
+        print(
+            f"\n{dtype}: geometric mean {statistics.geometric_mean(found):.2f}, least {min(found):.2f}"
+        )
 
 
 if __name__ == "__main__":

@@ -11,23 +11,24 @@ from typing import Any
 
 Job = Callable[[], object]
 
-TURN_SECONDS = 0.15
-# OpenBLAS's and OpenMP's idle threads spin for up to this long, and would slow the next contender.
-SETTLE_SECONDS = 0.15
-
 # The peers' best settings: glibc keeps freed memory, and OpenBLAS picks its own kernels.
 PEER_ENVIRONMENT = {"MALLOC_TRIM_THRESHOLD_": "4000000000", "MALLOC_MMAP_THRESHOLD_": "4000000000"}
 UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
 class Contender:
-    """A process that builds a job with ``make(*arguments)`` and times it on request."""
+    """A process that builds a job with ``make(*arguments)`` and times it on request.
 
-    def __init__(self, environment: dict[str, str] | None = None) -> None:
+    A turn lasts `seconds`, and so does the pause before it: OpenBLAS's idle threads spin for a tenth
+    of a second, and would slow the next contender.
+    """
+
+    def __init__(self, environment: dict[str, str] | None = None, seconds: float = 0.15) -> None:
+        self._seconds = seconds
         context = multiprocessing.get_context("spawn")
         self._pipe, other_end = context.Pipe()
         with _environment(environment or {}):
-            self._process = context.Process(target=_serve, args=(other_end,), daemon=True)
+            self._process = context.Process(target=_serve, args=(other_end, seconds), daemon=True)
             self._process.start()
         other_end.close()
 
@@ -36,18 +37,18 @@ class Contender:
         self._pipe.recv()
 
     def turn(self) -> float:
-        time.sleep(SETTLE_SECONDS)
+        time.sleep(self._seconds)
         self._pipe.send(None)
         return self._pipe.recv()
 
 
-def race(contenders: dict[str, Contender], turns: int) -> dict[str, float]:
+def race(contenders: dict[Any, Contender], turns: int) -> dict[Any, float]:
     """Seconds per call for each: the median over the turns."""
     rounds = [{name: c.turn() for name, c in contenders.items()} for _ in range(turns)]
     return {name: statistics.median(times[name] for times in rounds) for name in contenders}
 
 
-def _serve(pipe: Connection) -> None:
+def _serve(pipe: Connection, seconds: float) -> None:
     while True:
         try:
             request = pipe.recv()
@@ -60,8 +61,8 @@ def _serve(pipe: Connection) -> None:
             pipe.send(None)
             continue
         times: list[float] = []
-        deadline = time.perf_counter() + TURN_SECONDS
-        while len(times) < 3 or time.perf_counter() < deadline:
+        deadline = time.perf_counter() + seconds
+        while len(times) < (1 if sum(times) > 0.3 else 3) or time.perf_counter() < deadline:
             times.append(_seconds_per_call(job, calls))
         pipe.send(statistics.median(times))
 

@@ -10,9 +10,12 @@ import fastnn as nn
 from .timing import PEER_ENVIRONMENT, Contender, Job, race
 from .workloads import WORKLOADS, Workload
 
-NAMES = {"numpy": "NumPy reference", "torch": "PyTorch", "jax": "JAX", "onnxruntime": "ONNX Runtime"}
-# Those that loop in Python have no cost per call to spread, so a few steps time them as well.
-FEWER_STEPS = {"numpy": 50, "torch": 5}
+NAMES = {
+    "numpy": "NumPy reference",
+    "torch": "PyTorch",
+    "jax": "JAX",
+    "onnxruntime": "ONNX Runtime",
+}
 
 
 def training_job(library: str, workload: Workload) -> Job:
@@ -22,6 +25,18 @@ def training_job(library: str, workload: Workload) -> Job:
 def prediction_job(library: str, workload: Workload, rows: int, *threads: int) -> Job:
     module = importlib.import_module(f".contenders.with_{library}", __package__)
     return module.predict(workload, workload.data(rows)[0], *threads)
+
+
+def steps_for(library: str, workload: Workload) -> int:
+    """Those that loop in Python have no cost per call to spread, so a few steps time them as well."""
+    loops_in_python = library in ("numpy", "torch") or (
+        library == "jax" and len(workload.input_shape) > 1
+    )
+    return (
+        max(2, workload.steps // (50 if library == "numpy" else 10))
+        if loops_in_python
+        else workload.steps
+    )
 
 
 def installed(*libraries: str) -> dict[str, Contender]:
@@ -44,7 +59,7 @@ def time_training(names: list[str], turns: int) -> None:
     contenders = installed("numpy", "torch", "jax")
     print_header("Training step, ms", list(contenders))
     for name in names:
-        steps = {library: max(2, WORKLOADS[name].steps // FEWER_STEPS.get(library, 1)) for library in contenders}
+        steps = {library: steps_for(library, WORKLOADS[name]) for library in contenders}
         for library, contender in contenders.items():
             contender.prepare(training_job, library, replace(WORKLOADS[name], steps=steps[library]))
         seconds = race(contenders, turns)
@@ -58,7 +73,10 @@ def time_prediction(names: list[str], turns: int) -> None:
     settings = {library: (library,) for library in contenders}
     if "onnxruntime" in contenders:
         contenders["one thread"] = Contender(PEER_ENVIRONMENT)
-        settings |= {"onnxruntime": ("onnxruntime", nn.get_num_threads()), "one thread": ("onnxruntime", 1)}
+        settings |= {
+            "onnxruntime": ("onnxruntime", nn.get_num_threads()),
+            "one thread": ("onnxruntime", 1),
+        }
     for name in names:
         for rows in (1, 256):
             for key, (library, *threads) in settings.items():
@@ -71,9 +89,11 @@ def time_prediction(names: list[str], turns: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(WORKLOADS), help="workloads; by default all")
+    parser.add_argument(
+        "names", nargs="*", default=list(WORKLOADS), help="workloads; by default all"
+    )
     parser.add_argument("--only", choices=["training", "prediction"])
-    parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("--turns", type=int, default=5)
     options = parser.parse_args()
     nn.show_config()
     if options.only != "prediction":

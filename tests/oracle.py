@@ -5,77 +5,188 @@ import numpy as np
 import fastnn as nn
 from fastnn import reference
 
+WINDOW_OPTIONS = ("kernel_size", "stride", "padding", "dilation")
+OPERATIONS = {
+    nn.Conv2d: ("conv2d", ("stride", "padding", "dilation", "groups")),
+    nn.ConvTranspose2d: (
+        "conv_transpose2d",
+        ("stride", "padding", "dilation", "groups", "output_padding"),
+    ),
+    nn.MaxPool2d: ("max_pool2d", ("kernel_size", "stride", "padding", "ceil_mode")),
+    nn.AvgPool2d: (
+        "avg_pool2d",
+        ("kernel_size", "stride", "padding", "ceil_mode", "count_padding"),
+    ),
+    nn.Upsample2d: ("upsample2d", ("factor",)),
+    nn.Dense: ("dense", ()),
+    nn.ReLU: ("relu", ()),
+    nn.LeakyReLU: ("leaky_relu", ("slope",)),
+    nn.GELU: ("gelu", ()),
+    nn.Sigmoid: ("sigmoid", ()),
+    nn.Tanh: ("tanh", ()),
+    nn.Softmax: ("softmax", ()),
+}
+SIGNALS = {nn.Conv1d: nn.Conv2d, nn.MaxPool1d: nn.MaxPool2d, nn.AvgPool1d: nn.AvgPool2d}
+
 
 class Oracle:
-    def __init__(self, net, dtype=np.float64):
-        self.layers, self.dtype = net.layers, dtype
+    def __init__(self, net, dtype=np.float64, seed=0):
+        self.layers, self.loss, self.dtype, self.seed = net.layers, net.loss, dtype, seed
         self.parameters = {name: value.astype(dtype) for name, value in net.parameters.items()}
         self.statistics = {name: value.astype(dtype) for name, value in net.statistics.items()}
         self.moments, self.steps = {}, 0
 
-    def forward(self, x, count=None):
-        """The outputs, and the function from their gradient to the parameters'."""
-        x, pullbacks, gradients = np.asarray(x, self.dtype), [], {}
-        for number, layer in enumerate(self.layers[:count]):
-            x, pullback = self.apply(layer, str(number), x, gradients)
-            pullbacks.append(pullback)
+    def forward(self, x, training=False):
+        """The last layer's outputs, and the function from their gradient to x's."""
+        self.training, self.outputs, self.gradients, self.batch_moments = training, {}, {}, {}
+        self.output_gradients, self.layers_seen = {}, 0
+        return self.sequence("", self.layers, np.asarray(x, self.dtype), frozen=False)
+
+    def sequence(self, prefix, layers, x, frozen):
+        pullbacks = {}
+        for number, layer in enumerate(layers):
+            name = f"{prefix}{number}"
+            self.layers_seen += 1
+            x, pullbacks[name] = self.apply(layer, name, x, frozen or layer.frozen)
+            self.outputs[name] = x
 
         def backward(grad):
-            for pullback in reversed(pullbacks):
-                grad = pullback(grad)
-            return {name: gradients[name] for name in self.parameters}
+            for name in reversed(pullbacks):
+                self.output_gradients[name] = grad
+                grad = pullbacks[name](grad)
+            return grad
 
         return x, backward
 
-    def apply(self, layer, name, x, gradients):
-        weight, bias = (self.parameters.get(f"{name}.{key}") for key in ("weight", "bias"))
-
-        def keep(dx, dweight, dbias):
-            gradients[f"{name}.weight"], gradients[f"{name}.bias"] = dweight, dbias
+    def apply(self, layer, name, x, frozen):
+        def keep(dx, dweight=None, dbias=None):
+            for key, gradient in {f"{name}.weight": dweight, f"{name}.bias": dbias}.items():
+                if key in self.parameters and not frozen:
+                    self.gradients[key] = gradient.reshape(self.parameters[key].shape)
             return dx.reshape(x.shape)
 
-        def options(*keys):
-            return {key: getattr(layer, key) for key in keys}
-
-        flat = x.reshape(len(x), -1)
+        weights = [
+            self.parameters[key]
+            for key in (f"{name}.weight", f"{name}.bias")
+            if key in self.parameters
+        ]
         match layer:
-            case nn.Dense():
-                y = reference.dense(flat, weight, bias)
-                return y, lambda g: keep(*reference.dense_backward(g, flat, weight))
-            case nn.Conv2d():
-                how = options("stride", "padding", "dilation", "groups")
-                y = reference.conv2d(x, weight, bias, **how)
-                return y, lambda g: keep(*reference.conv2d_backward(g, x, weight, **how))
-            case nn.MaxPool2d():
-                how = options("kernel_size", "stride", "padding", "ceil_mode")
-                return reference.max_pool2d(x, **how), lambda g: reference.max_pool2d_backward(g, x, **how)
-            case nn.ReLU():
-                return reference.relu(x), lambda g: reference.relu_backward(g, x)
-            case nn.Flatten():
-                return flat, lambda g: g.reshape(x.shape)
+            case nn.Flatten() | nn.Reshape():
+                return x.reshape(len(x), *getattr(layer, "shape", (-1,))), keep
             case nn.Standardize():
                 mean, scale = (self.statistics[f"{name}.{key}"] for key in ("mean", "scale"))
                 return (x - mean) * scale, lambda g: g * scale
-        raise NotImplementedError(layer)
+            case nn.GlobalAvgPool():
+                pixels = x.reshape(len(x), -1, x.shape[-1])
+                return pixels.mean(axis=1), lambda g: keep(
+                    g[:, None] / pixels.shape[1] + 0 * pixels
+                )
+            case nn.Dropout():
+                counters = {"seed": self.seed, "step": self.steps, "stream": self.layers_seen}
+                rate = layer.rate if self.training and not frozen else 0
+                return reference.dropout(x, rate, **counters), lambda g: reference.dropout(
+                    g, rate, **counters
+                )
+            case nn.BatchNorm():
+                return self.batch_norm(layer, name, x, *weights, keep, self.training and not frozen)
+            case nn.Residual():
+                main, main_back = self.sequence(f"{name}.", layer.layers, x, frozen)
+                short, short_back = self.sequence(f"{name}.shortcut.", layer.shortcut, x, frozen)
+                return main + short, lambda g: main_back(g) + short_back(g)
+            case nn.Concat():
+                runs = [
+                    self.sequence(f"{name}.{i}.", branch, x, frozen)
+                    for i, branch in enumerate(layer.branches)
+                ]
+                cuts = np.cumsum([y.shape[-1] for y, _ in runs])[:-1]
+                return np.concatenate([y for y, _ in runs], axis=-1), lambda g: sum(
+                    back(part)
+                    for (_, back), part in zip(runs, np.split(g, cuts, axis=-1), strict=True)
+                )
+        return self.operation(layer, x, weights, keep)
 
-    def loss_and_gradients(self, x, y):
-        outputs, backward = self.forward(x)
-        loss, grad = reference.cross_entropy(outputs, y)
-        return loss, backward(grad)
+    def operation(self, layer, x, weights, keep):
+        function, keys = OPERATIONS[SIGNALS.get(type(layer), type(layer))]
+        options = {key: getattr(layer, key) for key in keys}
+        is_signal = type(layer) in SIGNALS
+        if is_signal:
+            x, weights = x[:, None], [w[None] if w.ndim > 1 else w for w in weights]
+            for key in options.keys() & WINDOW_OPTIONS:
+                if not isinstance(options[key], str | None):
+                    options[key] = (int(key != "padding"), options[key])
+        x = x.reshape(len(x), -1) if function == "dense" else x
+        y = getattr(reference, function)(x, *weights, **options)
 
-    def step(self, x, y, optimizer):
-        loss, gradients = self.loss_and_gradients(x, y)
+        def backward(grad):
+            seen = y if function in ("sigmoid", "tanh", "softmax") else x
+            found = getattr(reference, f"{function}_backward")(
+                grad.reshape(y.shape), seen, *weights[:1], **options
+            )
+            return keep(*found) if weights else keep(found)
+
+        return y[:, 0] if is_signal else y, backward
+
+    def batch_norm(self, layer, name, x, weight, bias, keep, from_batch):
+        pixels, epsilon = x.reshape(-1, x.shape[-1]), layer.epsilon
+        if from_batch:
+            self.batch_moments[name] = (
+                layer.momentum,
+                pixels.mean(axis=0),
+                pixels.var(axis=0, ddof=1),
+            )
+            y = reference.batch_norm(x, weight, bias, epsilon=epsilon)
+            return y, lambda g: keep(*reference.batch_norm_backward(g, x, weight, epsilon=epsilon))
+        deviation = np.sqrt(self.statistics[f"{name}.variance"] + epsilon)
+        unit, axes = (x - self.statistics[f"{name}.mean"]) / deviation, tuple(range(x.ndim - 1))
+        return unit * weight + bias, lambda g: keep(
+            g * weight / deviation, (g * unit).sum(axes), g.sum(axes)
+        )
+
+    def loss_and_gradients(self, x, y, training=False, **options):
+        outputs, backward = self.forward(x, training)
+        if "target.mean" in self.statistics:
+            y = (y - self.statistics["target.mean"]) * self.statistics["target.scale"]
+        loss, grad = getattr(reference, self.loss)(outputs, y, **options)
+        backward(grad)
+        return loss, self.gradients
+
+    def step(self, x, y, optimizer, **options):
+        loss, gradients = self.loss_and_gradients(x, y, training=True, **options)
         self.steps += 1
-        for name, g in gradients.items():
-            mean, square = self.moments.get(name, (0, 0))
-            if isinstance(optimizer, nn.SGD):
-                mean = optimizer.momentum * mean + g
-                direction = g + optimizer.momentum * mean if optimizer.nesterov else mean
+        rate, clip = optimizer.learning_rate, 1
+        if optimizer.clip_norm:
+            norm = np.sqrt(sum(np.square(g).sum() for g in gradients.values()))
+            clip = min(1, optimizer.clip_norm / (norm + 1e-6))
+        for name, gradient in gradients.items():
+            decay = optimizer.weight_decay * self.parameters[name]
+            if isinstance(optimizer, nn.AdamW):
+                self.parameters[name] -= rate * (
+                    decay + self.direction(name, clip * gradient, optimizer)
+                )
             else:
-                beta1, beta2 = optimizer.beta1, optimizer.beta2
-                mean, square = beta1 * mean + (1 - beta1) * g, beta2 * square + (1 - beta2) * g * g
-                root = np.sqrt(square / (1 - beta2**self.steps))
-                direction = mean / (1 - beta1**self.steps) / (root + optimizer.epsilon)
-            self.moments[name] = mean, square
-            self.parameters[name] -= optimizer.learning_rate * direction
+                self.parameters[name] -= rate * self.direction(
+                    name, clip * gradient + decay, optimizer
+                )
+        for name, (momentum, *moments) in self.batch_moments.items():
+            share = momentum / (1 - (1 - momentum) ** self.steps)
+            for key, moment in zip(("mean", "variance"), moments, strict=True):
+                self.statistics[f"{name}.{key}"] += share * (
+                    moment - self.statistics[f"{name}.{key}"]
+                )
         return loss
+
+    def direction(self, name, g, optimizer):
+        mean, square = self.moments.get(name, (0, 0))
+        if isinstance(optimizer, nn.SGD):
+            self.moments[name] = mean, _ = optimizer.momentum * mean + g, 0
+            return g + optimizer.momentum * mean if optimizer.nesterov else mean
+        beta1, beta2 = optimizer.beta1, optimizer.beta2
+        self.moments[name] = mean, square = (
+            beta1 * mean + (1 - beta1) * g,
+            beta2 * square + (1 - beta2) * g * g,
+        )
+        return (
+            mean
+            / (1 - beta1**self.steps)
+            / (np.sqrt(square / (1 - beta2**self.steps)) + optimizer.epsilon)
+        )

@@ -22,7 +22,14 @@ def forward(workload: Workload, parameters: dict, x: jax.Array) -> jax.Array:
             case nn.Conv2d():
                 padding = "SAME" if layer.padding == "same" else "VALID"
                 layout = ("NHWC", "HWIO", "NHWC")
-                x = lax.conv_general_dilated(x, weight, (1, 1), padding, dimension_numbers=layout) + bias
+                x = lax.conv_general_dilated(x, weight, (1, 1), padding, dimension_numbers=layout)
+                x = x + bias if layer.bias else x
+            case nn.BatchNorm():
+                x = (x - x.mean((0, 1, 2))) * lax.rsqrt(
+                    x.var((0, 1, 2)) + layer.epsilon
+                ) * weight + bias
+            case nn.Sigmoid():
+                x = jax.nn.sigmoid(x)
             case nn.Dense():
                 x = x.reshape(len(x), -1) @ weight + bias
             case nn.ReLU():
@@ -39,8 +46,10 @@ def train(workload: Workload) -> Job:
     settings, each = workload.optimizer, jax.tree.map
 
     def loss(parameters, x, y):
-        log_p = jax.nn.log_softmax(forward(workload, parameters, x))
-        return -jnp.take_along_axis(log_p, y[:, None], 1).mean()
+        outputs = forward(workload, parameters, x)
+        if workload.loss == "mse":
+            return jnp.square(outputs - y).mean()
+        return -jnp.take_along_axis(jax.nn.log_softmax(outputs), y[:, None], 1).mean()
 
     def step(state, batch):
         parameters, mean, square, count = state
@@ -52,7 +61,9 @@ def train(workload: Workload) -> Job:
             mean = each(lambda m, g: beta1 * m + (1 - beta1) * g, mean, gradient)
             square = each(lambda s, g: beta2 * s + (1 - beta2) * g * g, square, gradient)
             scale = jnp.sqrt(1 - beta2**count) / (1 - beta1**count)
-            direction = each(lambda m, s: scale * m / (jnp.sqrt(s) + settings.epsilon), mean, square)
+            direction = each(
+                lambda m, s: scale * m / (jnp.sqrt(s) + settings.epsilon), mean, square
+            )
         parameters = each(lambda p, d: p - settings.learning_rate * d, parameters, direction)
         return (parameters, mean, square, count + 1), value
 

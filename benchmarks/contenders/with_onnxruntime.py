@@ -13,7 +13,9 @@ from .with_torch import FlattenChannelsLast, as_tensor, module
 
 
 def predict(workload: Workload, x: np.ndarray, threads: int) -> Job:
-    layers = (torch.nn.Flatten() if isinstance(m, FlattenChannelsLast) else m for m in module(workload))
+    layers = (
+        torch.nn.Flatten() if isinstance(m, FlattenChannelsLast) else m for m in module(workload)
+    )
     model = torch.nn.Sequential(*layers).to(memory_format=torch.contiguous_format).eval()
     inputs, file = as_tensor(x).contiguous(), io.BytesIO()
     with warnings.catch_warnings(action="ignore"):

@@ -28,7 +28,16 @@ def module(workload: Workload) -> torch.nn.Module:
         match layer:
             case nn.Conv2d():
                 padding = layer.kernel_size // 2 if layer.padding == "same" else 0
-                modules.append(torch.nn.Conv2d(*weight.shape[2:], layer.kernel_size, padding=padding))
+                modules.append(
+                    torch.nn.Conv2d(
+                        *weight.shape[2:], layer.kernel_size, padding=padding, bias=layer.bias
+                    )
+                )
+                channels = layer.channels
+            case nn.BatchNorm():
+                modules.append(torch.nn.BatchNorm2d(channels))
+            case nn.Sigmoid():
+                modules.append(torch.nn.Sigmoid())
             case nn.Dense():
                 modules += [FlattenChannelsLast(), torch.nn.Linear(*weight.shape)]
             case nn.ReLU():
@@ -44,15 +53,22 @@ def train(workload: Workload) -> Job:
     torch.set_flush_denormal(True)
     model, settings = module(workload), workload.optimizer
     if isinstance(settings, nn.SGD):
-        optimizer = torch.optim.SGD(model.parameters(), settings.learning_rate, settings.momentum, fused=True)
+        optimizer = torch.optim.SGD(
+            model.parameters(), settings.learning_rate, settings.momentum, fused=True
+        )
     else:
         optimizer = torch.optim.Adam(model.parameters(), settings.learning_rate, fused=True)
     x, y = (as_tensor(array).split(workload.batch_size) for array in workload.training_data())
+    loss = (
+        torch.nn.functional.mse_loss
+        if workload.loss == "mse"
+        else torch.nn.functional.cross_entropy
+    )
 
     def epoch() -> None:
         for inputs, targets in zip(x, y, strict=True):
             optimizer.zero_grad()
-            torch.nn.functional.cross_entropy(model(inputs), targets).backward()
+            loss(model(inputs), targets).backward()
             optimizer.step()
 
     return epoch

@@ -39,7 +39,9 @@ def as_numbers(value: object, name: str) -> Array:
     if array.dtype.kind == "O":  # such as a table whose columns differ in type
         return _from_objects(array, name)
     if array.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must hold numbers, but its type is {array.dtype}; convert it first.")
+        raise TypeError(
+            f"{name} must hold numbers, but its type is {array.dtype}; convert it first."
+        )
     return array
 
 
@@ -62,7 +64,9 @@ def aligned_copy(vector: Array) -> Array:
 
 def _from_objects(array: Array, name: str) -> Array:
     kinds = set(map(type, array.flat))
-    unfit = {k for k in kinds if issubclass(k, str | bytes | np.ndarray) or not hasattr(k, "__float__")}
+    unfit = {
+        k for k in kinds if issubclass(k, str | bytes | np.ndarray) or not hasattr(k, "__float__")
+    }
     if not unfit:
         return array.astype(np.float64)
     position = next(i for i, item in enumerate(array.flat) if type(item) in unfit)

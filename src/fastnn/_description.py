@@ -6,6 +6,9 @@ from typing import Any
 
 @dataclass(frozen=True, repr=False)
 class Description:
+    def __post_init__(self) -> None:
+        self._settle(**{field.name: plain(getattr(self, field.name)) for field in fields(self)})
+
     def __repr__(self) -> str:
         """The call that makes it, without the options that have their defaults."""
         arguments = []

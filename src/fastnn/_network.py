@@ -1,7 +1,8 @@
-"""The network that users hold: it checks their input, and replaces its model as it learns."""
+"""The network that users hold. It checks their input, and replaces its model as it learns."""
 
+import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -9,22 +10,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from . import ops
-from ._arrays import Array, as_numbers, first_row
+from ._arrays import Array
 from ._config import checked_threads
 from ._data.examples import Examples
-from ._data.labels import checked_classes, class_numbers, infer_classes, label_array
-from ._data.rows import Rows, column_names, input_rows
+from ._model import answers, editing, file
 from ._model.architecture import Architecture
+from ._model.measuring import measured
 from ._model.metrics import scores
 from ._model.model import Model
+from ._model.signals import signal_report
 from ._model.state import State, named
+from ._model.trace import Stop
 from ._optimizers import Optimizer
 from ._options import whole_number
-from ._report import Report
-from ._training import fit
+from ._report import History, Report, Table
+from ._training import divergence, fit, setup
+from ._training.options import Augment, EarlyStopping
+from ._training.sources import ClassWeight
 from ._training.trainer import Trainer
 from .layers import Layer
+from .layers._base import checked_layers
 
 
 class Network:
@@ -33,15 +38,17 @@ class Network:
     Parameters
     ----------
     layers : list of Layer
-        The last one gives logits; the loss applies the softmax.
+        For classification the last one gives logits: the loss applies the softmax or the sigmoid.
     input_shape : int or tuple of int
-        Of one row: ``(features,)`` or ``(height, width, channels)``.
-    loss : {"cross_entropy"}
+        Of one row: ``(features,)``, ``(length, channels)`` or ``(height, width, channels)``.
+    loss : {"cross_entropy", "binary_cross_entropy", "mse", "mae", "huber"}
     dtype : {"float32", "float64"}
     seed : int, optional
-        Of the starting weights and the shuffling. None draws a fresh one.
+        Of the starting weights and of all that is random in training. None draws a fresh one.
     threads : int, optional
         Overrides `set_num_threads` for this network.
+    huber_delta : float
+        Where "huber" turns from square to linear, in standard deviations of scaled targets.
     """
 
     def __init__(
@@ -53,12 +60,11 @@ class Network:
         dtype: DTypeLike = "float32",
         seed: int | None = 0,
         threads: int | None = None,
+        huber_delta: float = 1.0,
     ) -> None:
-        architecture = Architecture(layers, input_shape, loss, dtype)
+        architecture = Architecture(layers, input_shape, loss, dtype, huber_delta)
         seed = int(np.random.default_rng().integers(1 << 53)) if seed is None else seed
-        state = State.initial(architecture, whole_number(seed, "seed", 0))
-        self._model = Model(architecture, state, checked_threads(threads))
-        self._changing = threading.Lock()
+        self._hold(Model(architecture, State.initial(architecture, seed), checked_threads(threads)))
 
     def __repr__(self) -> str:
         return self._model.architecture.summary()
@@ -84,9 +90,14 @@ class Network:
         return self._model.architecture.dtype
 
     @property
+    def optimizer(self) -> Optimizer | None:
+        """The one that the last fit used."""
+        return self._model.state.optimizer
+
+    @property
     def classes(self) -> Array | None:
-        """The label of each output, fixed at the first `fit`."""
-        classes = self._model.state.classes
+        """The labels, in the order of `predict_proba`'s columns, as the first fit fixed them."""
+        classes = self._model.state.schema.classes
         return None if classes is None else classes.copy()
 
     @property
@@ -106,171 +117,295 @@ class Network:
 
     @property
     def statistics(self) -> dict[str, Array]:
-        """Copies of what the layers have measured from data, such as ``"0.mean"``."""
+        """Copies of what is measured from data and not trained, such as ``"0.mean"``."""
         return named(self._model.state.statistics, self._model.architecture.statistics)
 
     def set_parameters(self, parameters: Mapping[str, ArrayLike]) -> None:
         """Replace some or all of `parameters`. If any value is unfit, nothing changes."""
         with self._exclusively():
-            slots, state = self._model.architecture.weights, self._model.state.copy()
-            for name, value in parameters.items():
-                if name not in slots:
-                    raise ValueError(f"There is no parameter {name!r}; the network has {list(slots)}.")
-                array, shape = as_numbers(value, name), slots[name].shape
-                if array.shape != shape:
-                    raise ValueError(
-                        f"{name} must be {shape}, but got {array.shape}; dense weights are (in, out) "
-                        "and convolution weights (kh, kw, in/groups, out)."
-                    )
-                Rows(array, name).check_finite(self.dtype)
-                state.weights[slots[name].span] = array.ravel()
-            self._model = replace(self._model, state=state)
+            self._model = editing.with_arrays(self._model, "weights", parameters)
+
+    def set_statistics(self, statistics: Mapping[str, ArrayLike]) -> None:
+        """Replace some or all of `statistics`. No later fit measures a `Standardize` over them."""
+        with self._exclusively():
+            self._model = editing.with_arrays(self._model, "statistics", statistics)
+
+    def with_head(
+        self,
+        layers: Iterable[Layer],
+        keep: int | None = -1,
+        freeze: bool = True,
+        *,
+        loss: str | None = None,
+    ) -> "Network":
+        """A new network: ``self.layers[:keep]`` with their weights and statistics, then `layers`.
+
+        The kept layers are frozen or thawed as `freeze` says, so ``with_head([], None, False)`` is
+        this network with everything trainable. The loss is by default this network's.
+        """
+        count = len(self.layers)
+        if keep is not None and whole_number(keep, "keep", -count) > count:
+            raise ValueError(f"keep must be at most {count}, the number of layers, but got {keep}.")
+        return _holding(
+            editing.with_head(
+                self._model, checked_layers(layers), keep, bool(freeze), loss or self.loss
+            )
+        )
 
     def fit(
         self,
-        x: ArrayLike,
-        y: ArrayLike,
+        x: ArrayLike | Iterable[Sequence[ArrayLike]],
+        y: ArrayLike | None = None,
         *,
-        epochs: int = 10,
-        batch_size: int = 32,
+        epochs: int | None = None,
+        batch_size: int | None = None,
         optimizer: Optimizer | None = None,
-        validation_data: tuple[ArrayLike, ArrayLike] | None = None,
+        validation_data: Sequence[ArrayLike] | None = None,
+        validation_fraction: float | None = None,
+        sample_weight: ArrayLike | None = None,
+        class_weight: ClassWeight = None,
         classes: ArrayLike | None = None,
+        scale_targets: bool = True,
+        label_smoothing: float = 0.0,
+        augment: Augment | None = None,
         shuffle: bool = True,
+        early_stopping: EarlyStopping | None = None,
+        callbacks: Iterable[Callable[["Network", int, Report], object]] = (),
+        checkpoint: file.Path | None = None,
         progress: bool | None = None,
-    ) -> Report:
+    ) -> History:
         """Train, continuing from any earlier fit. Ctrl-C keeps what has been learned so far.
 
         Parameters
         ----------
-        x : (n, *input_shape) array
-            Of any type of number, used as given. ``(n, h, w)`` is accepted for one channel.
-        y : (n,) array
-            Whole numbers in ``0..K-1``, or any K distinct labels, for a network with K outputs.
-        epochs, batch_size : int
+        x : (n, *input_shape) array, or an iterable of (x, y) or (x, y, sample_weight) batches
+            Of any type of number, used as given. A last axis of 1 may be left out.
+        y : (n,) labels, or (n, *output_shape) targets or probabilities
+            Labels are whole numbers in ``0..K-1``, or any K distinct values.
+        epochs : int
+            By default 10, or 1 for an iterator, which can be read only once.
+        batch_size : int, by default 32
         optimizer : Optimizer, optional
-            By default the current one, at first ``Adam(1e-3)``. One of the same kind keeps the moments.
-        validation_data : (x, y), optional
+            By default the current one, at first ``Adam(1e-3)``. One of the same kind keeps the
+            moments, and changed settings restart the schedule.
+        validation_data : (x, y) or (x, y, sample_weight), optional
             Evaluated after each epoch.
+        validation_fraction : float, optional
+            Instead, hold out this share of the rows, drawn within each class.
+        sample_weight : (n,) array, optional
+            Only their ratios matter.
+        class_weight : {label: weight} or "balanced", optional
         classes : (K,) array, optional
-            The label of each output, if y does not show them all or their order matters.
+            The labels in order, if y does not show them all.
+        scale_targets : bool
+            Standardise the regression targets of an untrained network. Outputs keep their units.
+        label_smoothing : float
+            The share of each training target that is spread evenly over the classes.
+        augment : Augment, optional
         shuffle : bool
-            Take the rows in a new order in each epoch.
+            Take the rows of arrays in a new order in each epoch.
+        early_stopping : EarlyStopping, optional
+        callbacks : functions of (network, epoch, metrics)
+            Called after each epoch, counting from 1. One that returns True ends the fit.
+        checkpoint : path, optional
+            Where to `save` after each epoch, and the best epoch at the end of early stopping.
         progress : bool, optional
             Show a progress bar; by default, only on a terminal or in a notebook.
 
         Returns
         -------
-        history : Report
-            Lists with an entry for each epoch: "loss" and "accuracy", as met during the epoch, and
-            with validation data "val_loss" and "val_accuracy".
+        History
+            A list each for "loss" and, in classification, "accuracy", as met during each epoch;
+            with validation, also "val_loss" and "val_accuracy".
 
         Raises
         ------
         DivergenceError
             If training blows up. The network is then as it was before the call.
         """
-        epochs, batch_size = whole_number(epochs, "epochs"), whole_number(batch_size, "batch_size")
+        callbacks = setup.checked_callbacks(callbacks, checkpoint, early_stopping)
+
+        def observe(model: Model, epoch: int, metrics: Report) -> bool:
+            self._model = model
+            if checkpoint is not None:
+                self.save(checkpoint)
+            answers = [callback(self, epoch, metrics) for callback in callbacks]
+            return any(isinstance(answer, bool | np.bool_) and answer for answer in answers)
+
         with self._exclusively():
-            model = self._model
-            state = replace(model.state, columns=model.state.columns or column_names(x))
-            if classes is not None:
-                state.classes = _agreed_classes(model, classes)
-            model, examples = _examples(replace(model, state=state), x, y)
-            validation = None
-            if validation_data is not None:
-                if not isinstance(validation_data, tuple | list) or len(validation_data) != 2:
-                    raise TypeError("validation_data must be a pair, (x, y).")
-                _, validation = _examples(model, *validation_data, prefix="validation ")
-            trainer = Trainer(model, optimizer)
-            trainer.measure_inputs(examples.x)
-            start = replace(model, state=replace(model.state, statistics=trainer.state.statistics.copy()))
-            course = fit.Course(examples, validation, epochs, batch_size, shuffle, progress)
+            before = self._model
+            regime = setup.regime(before, label_smoothing, augment)
+            data = setup.Data(
+                x, y, sample_weight, class_weight, classes, validation_data, validation_fraction
+            )
+            start, source, validation, epochs = setup.prepare(
+                before, data, epochs, batch_size, shuffle
+            )
+            start = measured(start, source.survey, scale_targets)
+            trainer = Trainer(start, optimizer, regime)
+            observer = observe if callbacks or checkpoint is not None else None
             try:
-                history = fit.run(trainer, start, course)
-            except KeyboardInterrupt:
-                if np.isfinite(trainer.state.weights).all():
-                    self._model = trainer.current()
+                self._model, history = fit.run(
+                    trainer,
+                    start,
+                    fit.Course(source, validation, epochs, early_stopping, observer, progress),
+                )
+            except BaseException as error:
+                learned = trainer.state.steps > start.state.steps and divergence.is_finite(
+                    trainer.current()
+                )
+                self._model = (
+                    trainer.current()
+                    if learned and not isinstance(error, divergence.DivergenceError)
+                    else before
+                )
                 raise
-            self._model = trainer.current()
+            if checkpoint is not None and early_stopping:
+                self.save(checkpoint)
         return history
 
-    def __call__(self, x: ArrayLike) -> Array:
-        """The last layer's outputs, ``(n, *output_shape)``; NaN for a row that is not finite."""
-        model = self._model
-        return model.outputs(_inputs(model, x))
+    def train_step(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        *,
+        optimizer: Optimizer | None = None,
+        sample_weight: ArrayLike | None = None,
+        classes: ArrayLike | None = None,
+        scale_targets: bool = True,
+        label_smoothing: float = 0.0,
+        augment: Augment | None = None,
+    ) -> float:
+        """One update on one batch, for loops of your own. Returns the batch's mean loss before it.
 
-    def activations(self, x: ArrayLike, layer: int) -> Array:
-        """The outputs of the layer with this index, which may count from the end."""
-        model, count = self._model, len(self.layers)
-        if whole_number(layer, "layer", -count) >= count:
-            raise ValueError(f"layer must be below {count}, the number of layers, but got {layer}.")
-        return model.outputs(_inputs(model, x), layer % count + 1)
+        The options are those of `fit`. On an unfitted network, this batch fixes the classes and the
+        statistics. A `DivergenceError` keeps the earlier weights, and restarts the optimiser.
+        """
+        with self._exclusively():
+            model, examples = _examples(self._model, x, y, sample_weight, classes)
+            model = measured(model, lambda: [examples], scale_targets)
+            trainer = Trainer(
+                model, optimizer, setup.regime(model, label_smoothing, augment), share_moments=True
+            )
+            try:
+                loss = fit.step(trainer, examples)
+            except divergence.DivergenceError:
+                zeros = {
+                    name: np.zeros_like(moment) for name, moment in model.state.moments.items()
+                }
+                self._model = self._model.with_state(moments=zeros, moment_steps=0)
+                raise
+            self._model = trainer.current()
+        return loss
+
+    def __call__(self, x: ArrayLike) -> Array:
+        """Logits, or values in the targets' units, ``(n, *output_shape)``. A row that is not finite gets NaN."""
+        model = self._model
+        return model.outputs(model.state.schema.inputs(x))
+
+    def activations(self, x: ArrayLike, layer: int | str) -> Array:
+        """The outputs of one layer, by index or, inside a block, by a name such as ``"3.1"``."""
+        model = self._model
+        return model.outputs(
+            model.state.schema.inputs(x), Stop(model.architecture.layer_name(layer), after=True)
+        )
 
     def predict(self, x: ArrayLike) -> Array:
-        """The most probable label of each row, as labels were given to `fit`."""
-        model = self._model
-        return np.asarray(model.classes[_finite_logits(model, x).argmax(axis=1)])
+        """Each row's most probable label or labels, or its values, in the form that `fit` was given."""
+        return answers.predictions(self._model, x)
 
     def predict_proba(self, x: ArrayLike) -> Array:
-        """Each class's probability, ``(n, K)``, in the order of `classes`."""
-        return ops.softmax(_finite_logits(self._model, x))
+        """Each class's probability, ``(n, K)`` in the order of `classes`; or each label's, of many."""
+        return answers.probabilities(self._model, x)
 
-    def evaluate(self, x: ArrayLike, y: ArrayLike) -> Report:
-        """The mean "loss", the "accuracy", and the "recall" of each class (NaN if y has none of it)."""
-        return scores(*_examples(self._model, x, y))
+    def evaluate(
+        self, x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Report:
+        """The mean "loss", with "accuracy" and "recall" by class, or "rmse" and "r2" for each target.
 
-    def gradients(self, x: ArrayLike, y: ArrayLike) -> dict[str, Array]:
-        """The gradient of the mean loss, keyed like `parameters`. Nothing changes."""
+        The loss is that of the scaled targets, and the RMSE is in their own units. A class that y
+        lacks has a recall of NaN, and a constant target an R² of NaN.
+        """
+        return scores(*_examples(self._model, x, y, sample_weight))
+
+    def gradients(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        training: bool = False,
+    ) -> dict[str, Array]:
+        """The gradient of `evaluate`'s loss, keyed like `parameters`, and 0 where frozen. Nothing changes.
+
+        With `training`, the rows are one batch, with its own batch-norm moments and with dropout.
+        """
+        model, examples = _examples(self._model, x, y, sample_weight)
+        return named(
+            model.mean_gradient(examples, bool(training)).astype(self.dtype),
+            model.architecture.weights,
+        )
+
+    def input_gradient(self, x: ArrayLike, output: int | ArrayLike) -> Array:
+        """Each row's gradient, shaped like x's rows, of one of the outputs of ``net(x)``.
+
+        `output` is an index into the flattened outputs, or weights for them, shaped like one row's
+        or like all rows'.
+        """
+        return answers.input_gradient(self._model, x, output)
+
+    def signal_report(self, x: ArrayLike, y: ArrayLike) -> Table:
+        """Each layer's "activation_variance", "gradient_variance" and "dead_share", as in training.
+
+        The gradient is that of a row's own loss. A unit or channel is dead if it is 0 for all of x.
+        Nothing changes; statistics that a first fit would measure are taken from this data.
+        """
         model, examples = _examples(self._model, x, y)
-        return named(model.mean_gradient(examples).astype(self.dtype), model.architecture.weights)
+        return signal_report(measured(model, lambda: [examples], True), examples)
+
+    def save(self, path: file.Path) -> None:
+        """Write the network, with all that a later fit needs, for `load`. It is all or nothing."""
+        file.save(self._model, path)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return *file.encode(self._model), self._model.threads
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        text, tensors, threads = state
+        self._hold(replace(file.decode(text, tensors), threads=threads))
+
+    def _hold(self, model: Model) -> None:
+        self._model, self._changing = model, threading.Lock()
 
     @contextmanager
     def _exclusively(self) -> Iterator[None]:
         if not self._changing.acquire(blocking=False):
-            raise RuntimeError("This network is being fitted; wait for that to finish, or use a copy.")
+            raise RuntimeError(
+                "This network is being fitted; wait for that to finish, or change a copy."
+            )
         try:
             yield
         finally:
             self._changing.release()
 
 
-def _inputs(model: Model, x: ArrayLike, name: str = "x") -> Rows:
-    return input_rows(x, model.architecture.input_shape, model.state.columns, name)
+def load(path: str | os.PathLike[str]) -> Network:
+    """A network from a file that `Network.save` wrote. Nothing in the file is run as code."""
+    return _holding(file.load(path))
 
 
-def _examples(model: Model, x: ArrayLike, y: ArrayLike, prefix: str = "") -> tuple[Model, Examples]:
-    """Checked examples, and the model with their classes if it had none."""
-    rows, labels = _inputs(model, x, f"{prefix}x"), label_array(y, f"{prefix}y")
-    if not len(rows):
-        raise ValueError(f"{prefix}x has no rows; pass at least one.")
-    if labels.shape not in ((len(rows),), (len(rows), 1)):
-        raise ValueError(
-            f"{prefix}y must have one label for each of the {len(rows)} rows of x, but it is {labels.shape}."
-        )
-    rows.check_finite(model.architecture.dtype)
-    if model.state.classes is None:
-        classes = infer_classes(labels, model.architecture.outputs)
-        model = replace(model, state=replace(model.state, classes=classes))
-    return model, Examples(rows, class_numbers(labels.ravel(), model.classes, f"{prefix}y"))
+def _holding(model: Model) -> Network:
+    network = Network.__new__(Network)
+    network._hold(model)
+    return network
 
 
-def _agreed_classes(model: Model, classes: ArrayLike) -> Array:
-    given, known = checked_classes(classes, model.architecture.outputs), model.state.classes
-    if known is not None and given.tolist() != known.tolist():
-        raise ValueError(
-            f"The first fit fixed the classes as {known.tolist()}; build a new network for {given.tolist()}."
-        )
-    return given
-
-
-def _finite_logits(model: Model, x: ArrayLike) -> Array:
-    rows = _inputs(model, x)
-    logits = model.outputs(rows).reshape(len(rows), model.architecture.outputs)
-    if not np.isfinite(logits).all():
-        rows.check_finite(model.architecture.dtype)
-        raise ValueError(
-            f"Row {first_row(~np.isfinite(logits))} of x overflows the network; check its scale "
-            "against the training data's."
-        )
-    return logits
+def _examples(
+    model: Model, x: object, y: object, weights: object = None, classes: object = None
+) -> tuple[Model, Examples]:
+    """Checked examples, and the model with what they fix if no fit has yet."""
+    schema = model.state.schema if classes is None else model.state.schema.with_classes(classes)
+    schema = schema.fixed_by([(x, y)])
+    return model if schema is model.state.schema else model.with_state(
+        schema=schema
+    ), schema.examples(x, y, weights)

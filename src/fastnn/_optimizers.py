@@ -1,30 +1,52 @@
 """Optimisers: immutable descriptions. Their moments live in the network."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple
 
 from ._description import Description
 from ._options import real_number
+from ._schedules import Schedule
 
 
 class Rule(NamedTuple):
     """An optimiser's options for the update kernel, and the vectors of state that it keeps."""
 
-    options: dict[str, Any]
+    options: tuple[tuple[str, Any], ...]
     moments: tuple[str, ...]
 
 
 @dataclass(frozen=True, repr=False)
 class Optimizer(Description):
-    """The base of all optimisers."""
+    """The base of all optimisers, with the options that they share.
 
-    learning_rate: float
+    Parameters
+    ----------
+    learning_rate : float or Schedule
+    weight_decay : float
+        This times each trained parameter, biases too, is added to its gradient.
+    clip_norm : float, optional
+        A gradient whose norm, over all parameters, is above this is scaled down to it.
+    """
+
+    learning_rate: float | Schedule
+    _: KW_ONLY
+    weight_decay: float = 0.0
+    clip_norm: float | None = None
 
     def __post_init__(self) -> None:
-        self._settle(learning_rate=real_number(self.learning_rate, "learning_rate"))
+        super().__post_init__()
+        self._settle(weight_decay=real_number(self.weight_decay, "weight_decay"))
+        if not isinstance(self.learning_rate, Schedule):
+            self._settle(learning_rate=real_number(self.learning_rate, "learning_rate"))
+        if self.clip_norm is not None:
+            self._settle(clip_norm=real_number(self.clip_norm, "clip_norm", strictly=True))
 
     def _rule(self) -> Rule:
         raise NotImplementedError
+
+    def _rule_with(self, moments: tuple[str, ...], **options: Any) -> Rule:
+        shared = {"decay": self.weight_decay, "clip_norm": self.clip_norm or 0.0}
+        return Rule(tuple((shared | options).items()), moments)
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,26 +55,26 @@ class SGD(Optimizer):
 
     Parameters
     ----------
-    learning_rate : float
+    learning_rate, weight_decay, clip_norm
+        See `Optimizer`.
     momentum : float, from 0 to below 1
     nesterov : bool
         Step along ``g + momentum * v`` instead of ``v``.
     """
 
-    learning_rate: float = 0.01
+    learning_rate: float | Schedule = 0.01
     momentum: float = 0.0
-    _: KW_ONLY
-    nesterov: bool = False
+    nesterov: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._settle(momentum=real_number(self.momentum, "momentum", 0, 1), nesterov=bool(self.nesterov))
+        self._settle(momentum=real_number(self.momentum, "momentum", 0, 1))
         if self.nesterov and not self.momentum:
             raise ValueError("nesterov=True needs a momentum above 0, such as 0.9.")
 
     def _rule(self) -> Rule:
-        options = {"momentum": self.momentum, "nesterov": self.nesterov}
-        return Rule(options, ("moment",) if self.momentum else ())
+        moments = ("moment",) if self.momentum else ()
+        return self._rule_with(moments, momentum=self.momentum, nesterov=self.nesterov)
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,14 +83,15 @@ class Adam(Optimizer):
 
     Parameters
     ----------
-    learning_rate : float
+    learning_rate, weight_decay, clip_norm
+        See `Optimizer`.
     beta1, beta2 : float, from 0 to below 1
         The decay of the running means of the gradient and of its square.
     epsilon : float
         Added to the root of the latter.
     """
 
-    learning_rate: float = 1e-3
+    learning_rate: float | Schedule = 1e-3
     _: KW_ONLY
     beta1: float = 0.9
     beta2: float = 0.999
@@ -82,6 +105,18 @@ class Adam(Optimizer):
             epsilon=real_number(self.epsilon, "epsilon", 1e-30),
         )
 
-    def _rule(self) -> Rule:
-        options = {"beta1": self.beta1, "beta2": self.beta2, "epsilon": self.epsilon}
-        return Rule(options, ("moment", "square"))
+    def _rule(self, **options: float) -> Rule:
+        moments = ("moment", "square")
+        return self._rule_with(
+            moments, beta1=self.beta1, beta2=self.beta2, epsilon=self.epsilon, **options
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class AdamW(Adam):
+    """`Adam` whose decay bypasses the moments: ``w -= learning_rate * weight_decay * w``."""
+
+    weight_decay: float = field(default=0.01, kw_only=True)
+
+    def _rule(self, **options: float) -> Rule:
+        return super()._rule(decay=0.0, decoupled_decay=self.weight_decay)

@@ -23,7 +23,7 @@ def real_number(
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, but got {value!r}.")
     number = float(value)
-    if not least <= number < below or (strictly and number == least):
+    if not (least <= number < below and math.isfinite(number)) or (strictly and number == least):
         upper = "finite" if below == math.inf else f"below {below:g}"
         lower = f"{'above' if strictly else 'at least'} {least:g}"
         raise ValueError(f"{name} must be {lower} and {upper}, but got {value}.")
@@ -32,5 +32,7 @@ def real_number(
 
 def one_of(value: Any, name: str, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, but got {value!r}.")
+        raise ValueError(
+            f"{name} must be one of {', '.join(map(repr, choices))}, but got {value!r}."
+        )
     return value

@@ -41,7 +41,9 @@ def dense(draw):
 def conv2d(draw):
     kernel, dilation = draw(pairs(st.integers(1, 5))), draw(pairs(st.integers(1, 3)))
     margin = st.integers(0, 3)
-    padding = draw(st.sampled_from(["same", "valid"]) | margin | pairs(margin) | pairs(pairs(margin)))
+    padding = draw(
+        st.sampled_from(["same", "valid"]) | margin | pairs(margin) | pairs(pairs(margin))
+    )
     sides = [
         (0 if padding == "same" else (k - 1) * d) + draw(st.integers(1, 14))
         for k, d in zip(kernel, dilation, strict=True)
@@ -57,7 +59,50 @@ def conv2d(draw):
         (groups * outputs,),
     ]
     stride = draw(st.integers(1, 2) | pairs(st.integers(1, 4)))
-    return Call(shapes, {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups})
+    return Call(
+        shapes, {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+    )
+
+
+@st.composite
+def conv_transpose2d(draw):
+    call = draw(conv2d())
+    (n, *_, outputs), weight, _ = call.shapes
+    if call.options["padding"] != "same":
+        limits = np.maximum(np.broadcast_to(call.options["stride"], 2), call.options["dilation"])
+        call.options["output_padding"] = tuple(
+            draw(st.integers(0, limit - 1)) for limit in limits.tolist()
+        )
+    sides = draw(pairs(st.integers(1 if isinstance(call.options["padding"], str) else 7, 9)))
+    return Call([(n, *sides, weight[3]), weight, (outputs,)], call.options)
+
+
+@st.composite
+def avg_pool2d(draw):
+    call = draw(max_pool2d())
+    return Call(call.shapes, call.options | {"count_padding": draw(st.booleans())})
+
+
+@st.composite
+def upsample2d(draw):
+    shape = draw(st.tuples(st.integers(1, 9), st.integers(1, 9), st.integers(1, 9), channels))
+    return Call([shape], {"factor": draw(st.integers(1, 3) | pairs(st.integers(1, 4)))})
+
+
+@st.composite
+def batch_norm(draw):
+    shape = (
+        draw(st.integers(8, 40)),
+        *draw(st.lists(st.integers(1, 12), max_size=2)),
+        draw(channels | widths),
+    )
+    return Call([shape, shape[-1:], shape[-1:]])
+
+
+@st.composite
+def dropout(draw):
+    counters = {name: draw(st.integers(0, 1 << 40)) for name in ("seed", "step", "stream")}
+    return Call([(draw(rows), draw(widths))], {"rate": draw(st.floats(0, 0.95)), **counters})
 
 
 @st.composite
@@ -90,17 +135,44 @@ CASES = {
     "dense": dense(),
     "conv2d": conv2d(),
     "max_pool2d": max_pool2d(),
+    "conv_transpose2d": conv_transpose2d(),
+    "avg_pool2d": avg_pool2d(),
+    "upsample2d": upsample2d(),
+    "batch_norm": batch_norm(),
+    "dropout": dropout(),
     "relu": by_value(),
+    "leaky_relu": by_value().map(lambda call: Call(call.shapes, {"slope": 0.3})),
+    "gelu": by_value(),
+    "sigmoid": by_value(),
+    "tanh": by_value(),
     "log_softmax": along_axis(),
     "softmax": along_axis(),
     "hardmax": along_axis(),
 }
 
+LOSSES = {
+    "cross_entropy": [{}, {"label_smoothing": 0.2}],
+    "binary_cross_entropy": [{}, {"label_smoothing": 0.2}],
+    "mse": [{}],
+    "mae": [{}],
+    "huber": [{}, {"delta": 3.0}],
+}
+
+
+def targets_for(loss, rng, shape, soft):
+    if loss != "cross_entropy":
+        return rng.random(shape) if soft else rng.integers(2, size=shape).astype(float)
+    return (
+        rng.dirichlet(np.ones(shape[1]), shape[0])
+        if soft
+        else rng.integers(shape[1], size=shape[0])
+    )
+
 
 def backward(module, name, grad, arrays, options):
     """The gradient of each of the forward call's arrays."""
     inputs = arrays[:2]  # a bias does not affect any gradient
-    if name == "log_softmax":
-        inputs = [module.log_softmax(*arrays, **options)]
+    if name in ("log_softmax", "softmax", "sigmoid", "tanh"):
+        inputs = [getattr(module, name)(*arrays, **options)]
     gradients = getattr(module, f"{name}_backward")(grad, *inputs, **options)
     return gradients if isinstance(gradients, tuple) else (gradients,)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from fastnn import ops, reference
 
 from ..checks import assert_close, assert_same_bits_at_any_thread_count, slope
-from .cases import CASES, Call, backward, rows, widths
+from .cases import CASES, LOSSES, Call, backward, rows, targets_for, widths
 
 DIFFERENTIABLE = [name for name in CASES if hasattr(ops, f"{name}_backward")]
 dtypes = st.sampled_from([np.float32, np.float64])
@@ -30,7 +30,9 @@ def check_backward(name, call, dtype):
     arrays = call.arrays(dtype)
     (grad,) = Call([getattr(ops, name)(*arrays, **call.options).shape]).arrays(dtype, seed=1)
     expected = backward(reference, name, grad.astype(np.float64), doubles(arrays), call.options)
-    for actual, wanted in zip(backward(ops, name, grad, arrays, call.options), expected, strict=True):
+    for actual, wanted in zip(
+        backward(ops, name, grad, arrays, call.options), expected, strict=True
+    ):
         assert actual.dtype == dtype
         assert_close(actual, wanted, least_scale=1)
     assert_same_bits_at_any_thread_count(lambda: backward(ops, name, grad, arrays, call.options))
@@ -42,7 +44,7 @@ def test_the_reference_mirrors_every_operation():
         assert [(p.name, p.kind, p.default) for p in ours.values()] == [
             (p.name, p.kind, p.default) for p in theirs.values()
         ]
-    assert {name.removesuffix("_backward") for name in ops.__all__} == {*CASES, "cross_entropy"}
+    assert {name.removesuffix("_backward") for name in ops.__all__} == {*CASES, *LOSSES}
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -72,6 +74,9 @@ def test_backward(name, data, dtype):
         ("max_pool2d", Call([(1, 200, 210, 17)], {"kernel_size": 3, "stride": 2, "padding": 1})),
         ("log_softmax", Call([(3, 70_000)])),
         ("log_softmax", Call([(30_000, 3)])),
+        ("batch_norm", Call([(3, 90, 90, 5), (5,), (5,)])),
+        ("batch_norm", Call([(20, 4500), (4500,), (4500,)])),
+        ("avg_pool2d", Call([(2, 3, 2000, 9)], {"kernel_size": (3, 2000)})),
         ("relu", Call([(300_001,)])),
     ],
 )
@@ -99,15 +104,28 @@ def test_matmul_with_any_strides(call, dtype, a_layout, b_layout):
     assert_same_bits_at_any_thread_count(lambda: ops.matmul(a, b))
 
 
-@given(rows, widths, dtypes)
-def test_cross_entropy(n, classes, dtype):
+each_loss = pytest.mark.parametrize(
+    ("name", "options"), [(name, o) for name in LOSSES for o in LOSSES[name]]
+)
+
+
+@each_loss
+@given(n=rows, outputs=widths | st.just(5000), dtype=dtypes, soft=st.booleans())
+def test_losses(name, options, n, outputs, dtype, soft):
     rng = np.random.default_rng(0)
-    logits, labels = 5 * rng.standard_normal((n, classes), dtype), rng.integers(classes, size=n)
-    loss, gradient = ops.cross_entropy(logits, labels)
-    wanted_loss, wanted_gradient = reference.cross_entropy(logits.astype(np.float64), labels)
+    x, targets = (
+        5 * rng.standard_normal((n, outputs), dtype),
+        targets_for(name, rng, (n, outputs), soft),
+    )
+    targets = targets.astype(dtype) if targets.ndim == 2 else targets
+    loss, gradient = getattr(ops, name)(x, targets, **options)
+    wanted_loss, wanted_gradient = getattr(reference, name)(
+        x.astype(np.float64), targets, **options
+    )
+    assert gradient.dtype == dtype
     assert_close(dtype(loss), wanted_loss)
-    assert_close(gradient, wanted_gradient, least_scale=1 / n)
-    assert_same_bits_at_any_thread_count(lambda: ops.cross_entropy(logits, labels))
+    assert_close(gradient, wanted_gradient, least_scale=1 / x.size)
+    assert_same_bits_at_any_thread_count(lambda: getattr(ops, name)(x, targets, **options))
 
 
 @pytest.mark.parametrize("name", DIFFERENTIABLE)
@@ -127,7 +145,13 @@ def test_reference_gradients_match_finite_differences(name, data):
         assert np.sum(gradients[i] * direction) == pytest.approx(measured, rel=1e-5, abs=1e-5)
 
 
-def test_reference_cross_entropy_matches_finite_differences(rng):
-    (logits, direction), labels = rng.standard_normal((2, 9, 5)), rng.integers(5, size=9)
-    measured = slope(lambda x: reference.cross_entropy(x, labels)[0], logits, direction)
-    assert np.sum(reference.cross_entropy(logits, labels)[1] * direction) == pytest.approx(measured)
+@each_loss
+@pytest.mark.parametrize("soft", [False, True])
+def test_reference_losses_match_finite_differences(name, options, soft, rng):
+    (x, direction), targets = (
+        3 * rng.standard_normal((2, 9, 5)),
+        targets_for(name, rng, (9, 5), soft),
+    )
+    loss = getattr(reference, name)
+    measured = slope(lambda x: loss(x, targets, **options)[0], x, direction)
+    assert np.sum(loss(x, targets, **options)[1] * direction) == pytest.approx(measured)

@@ -1,38 +1,77 @@
 """Inputs together with what the network should answer."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays import Array
-from .rows import CHUNK_VALUES, Rows
+from .rows import CHUNK_VALUES, Rows, slices
 
 
 class Form(NamedTuple):
     """What a plan must know of the examples that it will read."""
 
     x_source: np.dtype[Any]
+    target_source: np.dtype[Any] | None  # None for class numbers
+    weighted: bool
 
 
 @dataclass(frozen=True)
 class Examples:
+    """Some rows of the arrays, by number, so that taking a part or shuffling copies no data."""
+
+    numbers: Array
     x: Rows
-    labels: Array  # class numbers
+    labels: Array | None = None  # class numbers, if each row has exactly one
+    targets: Rows | None = None  # what the loss reads, unless it reads the labels
+    weights: Array | None = None
 
     def __len__(self) -> int:
-        return len(self.x)
+        return len(self.numbers)
+
+    def __getitem__(self, which: slice | Array) -> "Examples":
+        return Examples(self.numbers[which], self.x, self.labels, self.targets, self.weights)
 
     @property
     def form(self) -> Form:
-        return Form(self.x.source)
+        return Form(
+            self.x.source,
+            None if self.targets is None else self.targets.source,
+            self.weights is not None,
+        )
 
     @property
     def most_rows(self) -> int:
         """How many to feed at once, to keep the copies small."""
-        return 1 << 16 if self.x.in_place else max(1, CHUNK_VALUES // self.x.size)
+        copied = sum(
+            rows.size for rows in (self.x, self.targets) if rows is not None and not rows.in_place
+        )
+        return max(1, min(1 << 16, CHUNK_VALUES // max(copied, 1)))
 
-    def feed(self, which: Array) -> dict[str, Array]:
+    def parts(self, rows: int) -> Iterator["Examples"]:
+        return (self[part] for part in slices(len(self), max(1, rows)))
+
+    def weighted(self, factors: Array | float, dtype: np.dtype[Any]) -> "Examples":
+        """With each row's weight times its factor, and scaled so that these rows' mean is 1."""
+        weights = np.ones(len(self.x)) * factors * (1 if self.weights is None else self.weights)
+        mean = weights[self.numbers].mean()
+        if not mean > 0:
+            raise ValueError("Every row has a weight of 0; give at least one a weight above that.")
+        return replace(self, weights=(weights / mean).astype(dtype))
+
+    def feed(self, dtype: np.dtype[Any]) -> dict[str, Array]:
         """A plan's arrays for these rows, with room for each one's loss and hit."""
-        results = {"loss": np.empty(len(which)), "hit": np.empty(len(which), bool)}
-        return self.x.feed("x", which) | {"labels": self.labels[which]} | results
+        numbers = np.ascontiguousarray(self.numbers)
+        arrays = self.x.feed("x", numbers) | {
+            "loss": np.empty(len(self)),
+            "hit": np.empty(len(self), dtype),
+        }
+        if self.targets is not None:
+            arrays |= self.targets.feed("targets", numbers)
+        elif self.labels is not None:
+            arrays["labels"] = self.labels[numbers]
+        if self.weights is not None:
+            arrays["row_weights"] = self.weights[numbers]
+        return arrays

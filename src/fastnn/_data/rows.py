@@ -1,5 +1,6 @@
 """An array of rows, read in place or converted a chunk at a time, never copied whole if large."""
 
+import functools
 import math
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -20,22 +21,21 @@ class Rows:
         self.name = name
         self.size = math.prod(array.shape[1:])
         self.source = _source_for(array.dtype)
-        self.array = np.require(array, self.source, "AC") if array.size <= SMALL_VALUES else array
-        flags = self.array.flags
-        self.in_place = self.array.dtype == self.source and flags.c_contiguous and flags.aligned
+        flags = array.flags
+        self.in_place = array.dtype == self.source and flags.c_contiguous and flags.aligned
+        if not self.in_place and array.size <= SMALL_VALUES:
+            array, self.in_place = np.require(array, self.source, "AC"), True
+        self.array = array
 
     def __len__(self) -> int:
         return len(self.array)
 
     def take(self, which: slice | Array) -> Array:
         """Some rows, as the kernels can read them."""
-        rows = self.array[which]
-        return rows if self.in_place else np.require(rows, self.source, "AC")
+        return np.require(self.array[which], self.source, "AC")
 
-    def feed(self, key: str, which: slice | Array) -> dict[str, Array]:
-        """A plan's arrays for a slice of the rows, or for rows named by number."""
-        if isinstance(which, slice):
-            return {key: self.take(which)}
+    def feed(self, key: str, which: Array) -> dict[str, Array]:
+        """A plan's arrays for the rows with these numbers."""
         if self.in_place:
             return {key: self.array, f"{key}_index": which}
         return {key: self.take(which), f"{key}_index": np.arange(len(which))}
@@ -67,10 +67,18 @@ def slices(total: int, length: int) -> Iterator[slice]:
     return (slice(start, min(start + length, total)) for start in range(0, total, length))
 
 
-def input_rows(x: object, shape: Shape, columns: tuple[str, ...] | None, name: str = "x") -> Rows:
+def input_rows(
+    x: object,
+    shape: Shape,
+    columns: tuple[str, ...] | None,
+    name: str,
+    last_resort: str = "select the same features, or build the network with another input_shape",
+) -> Rows:
     """x as rows of `shape`, whose last axis may be left out if it is 1."""
     if columns and (given := column_names(x)) and given != columns:
-        mend = f"pass {name}[{list(columns)}]" if set(columns) <= set(given) else "rename or add them"
+        mend = (
+            f"pass {name}[{list(columns)}]" if set(columns) <= set(given) else "rename or add them"
+        )
         raise ValueError(
             f"{name} has the columns {list(given)}, but the network was fitted on {list(columns)}; {mend}."
         )
@@ -81,7 +89,7 @@ def input_rows(x: object, shape: Shape, columns: tuple[str, ...] | None, name: s
         return Rows(array.reshape(0, *shape), name)
     raise ValueError(
         f"The network needs rows of shape {shape}, so {name} must be {_batched(shape)}, "
-        f"but it is {array.shape}{_mend(array.shape, shape, name)}."
+        f"but it is {array.shape}{_mend(array.shape, shape, name) or '; ' + last_resort}."
     )
 
 
@@ -110,6 +118,7 @@ def mean_and_scale(chunks: Iterable[Array], channels: int) -> tuple[Array, Array
     return mean, 1 / np.where(deviation > 1e-15 * np.abs(mean), deviation, 1)
 
 
+@functools.cache
 def _source_for(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The narrowest type that the kernels read and that loses nothing."""
     return next((source for source in SOURCES if np.can_cast(dtype, source)), SOURCES[-1])
@@ -128,4 +137,4 @@ def _mend(given: Shape, shape: Shape, name: str) -> str:
         return f"; if its values are in that order, pass {name}.reshape({(-1, *shape)})"
     if given[::-1][1:] == shape:
         return f", which looks transposed; pass {name}.T"
-    return "; select the same features, or build the network with another input_shape"
+    return ""

@@ -8,5 +8,5 @@ def matmul(a: NDArray[Any], b: NDArray[Any], bias: NDArray[Any] | None = None) -
 class Kernel:
     def __init__(self, name: str, work: float) -> None: ...
     def __call__(
-        self, x: NDArray[Any], dy: NDArray[Any] | None = None, axis: int = -1
+        self, x: NDArray[Any], dy: NDArray[Any] | None = None, axis: int = -1, slope: float = 0
     ) -> NDArray[Any]: ...

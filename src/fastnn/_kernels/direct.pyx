@@ -48,7 +48,7 @@ cdef class Kernel:
         memset(&step.arrays, 0, sizeof(step.arrays))
         step.arrays.x = cnp.PyArray_DATA(x)
 
-    def __call__(self, cnp.ndarray x, cnp.ndarray dy=None, int axis=-1):
+    def __call__(self, cnp.ndarray x, cnp.ndarray dy=None, int axis=-1, double slope=0):
         """Return y, or dx given dy, shaped like x: along `axis`, or by value if it is -1."""
         cdef int i, ndim = cnp.PyArray_NDIM(x)
         cdef cnp.ndarray result = cnp.PyArray_EMPTY(ndim, x.shape, cnp.PyArray_TYPE(x), 0)
@@ -59,7 +59,8 @@ cdef class Kernel:
         self.start(&step, x)
         step.arrays.y = step.arrays.dx = cnp.PyArray_DATA(result)
         step.arrays.dy = NULL if dy is None else cnp.PyArray_DATA(dy)
-        step.options.inputs, step.options.positions = size, 1
+        step.options.inputs, step.options.positions, step.options.lines = size, 1, 1
+        step.options.slope = slope
         if axis >= 0:
             step.options.inputs = x.shape[axis]
             for i in range(axis + 1, ndim):

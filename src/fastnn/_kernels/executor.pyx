@@ -56,6 +56,7 @@ cdef void run_steps(const Phase *phase, task *t, isize row, isize share, int thr
     cdef const Step *step
     cdef const Operand *operand
     cdef isize i, j
+    t.first_row = row
     for i in range(phase.stage.step_count):
         step = &phase.stage.steps[i]
         t.options = &step.options

@@ -5,17 +5,18 @@ cdef extern from "kernel.h" nogil:
     enum: SCRATCH_BYTES
 
     ctypedef struct window_axis:
-        isize size, outputs, taps, stride, dilation, before
+        isize size, outputs, taps, stride, dilation, before, after
 
     ctypedef struct step_options:
-        isize inputs, outputs, positions
+        isize inputs, outputs, positions, lines
         window_axis height, width
         isize groups
         isize x_row, x_column, weight_row, weight_column
-        isize slabs
+        isize slabs, stream
         int source
-        bint packed, transposed, skip_zeros, rectify, average, nesterov
-        double momentum, beta1, beta2, epsilon
+        bint packed, transposed, skip_zeros, rectify, average, count_padding, nesterov
+        double slope, rate, smoothing, delta
+        double momentum, beta1, beta2, epsilon, decay, decoupled_decay, clip_norm
 
     # Only the arrays that Cython sets by name; plans find the rest in OPERAND_NAMES.
     ctypedef struct step_arrays:
@@ -32,7 +33,7 @@ cdef extern from "kernel.h" nogil:
     ctypedef struct task:
         step_arrays arrays
         const step_options *options
-        isize rows, batch_rows, share, shares, part, parts
+        isize first_row, rows, batch_rows, share, shares, part, parts
         bint accumulate
         void *scratch
 

@@ -86,7 +86,7 @@ cdef class Plan:
             if not (
                 array is not None
                 and cnp.PyArray_ISCARRAY_RO(array)
-                and cnp.PyArray_NBYTES(array) >= self.fixed_bytes[i] + rows * self.row_bytes[i]
+                and cnp.PyArray_NBYTES(array) >= max(self.fixed_bytes[i], rows * self.row_bytes[i])
             ):
                 raise SystemError(f"the array {self.names[i]!r} does not fit its plan")
             bases[1 + i] = cnp.PyArray_BYTES(array)

@@ -6,26 +6,34 @@ from typing import Any
 
 import numpy as np
 
+from .._data.schema import LOSSES, REGRESSION_LOSSES, Schema
 from .._description import plain
-from .._options import one_of, whole_number
+from .._options import one_of, real_number, whole_number
 from .._planner.program import Program, Tensor
-from ..layers import Layer
-from .trace import Trace
+from .._report import aligned
+from ..layers import BatchNorm, Concat, Dropout, Flatten, Layer, Reshape, Residual, Sigmoid, Softmax
+from ..layers._base import checked_layers
+from ..layers._initializers import Start
+from .trace import Placed, Trace
 
-LOSSES = ("cross_entropy",)
 MOST_WEIGHTS = 1 << 40
 
 
 class Architecture:
     """Checked layers, with the shapes and the layout of weights that follow from the input's."""
 
-    def __init__(self, layers: Iterable[Layer], input_shape: Any, loss: str, dtype: Any) -> None:
+    def __init__(
+        self, layers: Iterable[Layer], input_shape: Any, loss: str, dtype: Any, huber_delta: float
+    ) -> None:
         self.layers = checked_layers(layers)
+        if not self.layers:
+            raise ValueError("layers is empty; give at least one, such as Dense(10).")
         sides = plain(input_shape)
         sides = sides if isinstance(sides, tuple) and sides else (sides,)
         self.input_shape = tuple(whole_number(side, "each side of input_shape") for side in sides)
         self.loss = one_of(loss, "loss", LOSSES)
         self.dtype = np.dtype(one_of(np.dtype(dtype).name, "dtype", ("float32", "float64")))
+        self.huber_delta = real_number(huber_delta, "huber_delta", strictly=True)
 
         trace = Trace(Program(self.dtype))
         x = Tensor(trace.program.rows(math.prod(self.input_shape)), self.input_shape)
@@ -33,41 +41,75 @@ class Architecture:
         self.outputs = math.prod(self.output_shape)
         self.weights, self.statistics, self.placed = trace.weights, trace.statistics, trace.placed
         if self.weights.size > MOST_WEIGHTS:
-            raise MemoryError(f"These layers have {self.weights.size:,} weights; make them smaller.")
-        self._check_outputs()
-
-    def _check_outputs(self) -> None:
-        if self.outputs != self.output_shape[-1]:
-            raise ValueError(
-                f'"cross_entropy" needs one output for each class, but the last layer gives '
-                f"{self.output_shape}; end with Dense(classes)."
+            raise MemoryError(
+                f"These layers have {self.weights.size:,} weights; make them smaller."
             )
-        if self.outputs == 1:
+        self.is_regression = self.loss in REGRESSION_LOSSES
+        if self.is_regression:
+            self.statistics.add("target.mean", self.output_shape[-1:], Start(0))
+            self.statistics.add("target.scale", self.output_shape[-1:], Start(1))
+        else:
+            self._check_logits()
+        self.widest_row = max(
+            math.prod(shape) for shape in (self.input_shape, *(site.shape for site in self.placed))
+        )
+
+    def schema(self) -> Schema:
+        return Schema(self.input_shape, self.output_shape, self.loss, self.dtype)
+
+    def lone_row_batch_norm(self) -> Placed | None:
+        """A layer that cannot train on one row, because that gives it one value to normalise."""
+        layers = (
+            site for site in self.placed if isinstance(site.layer, BatchNorm) and not site.frozen
+        )
+        return next((site for site in layers if math.prod(site.shape[:-1]) == 1), None)
+
+    def layer_name(self, layer: int | str) -> str:
+        names = [site.name for site in self.placed]
+        if not isinstance(layer, str) and whole_number(layer, "layer", -len(self.layers)) < len(
+            self.layers
+        ):
+            return str(layer % len(self.layers))
+        if layer not in names:
+            raise ValueError(f"There is no layer {layer!r}; the network has {', '.join(names)}.")
+        return str(layer)
+
+    def _check_logits(self) -> None:
+        passive = Flatten | Reshape | Dropout
+        last = next(
+            (layer for layer in reversed(self.layers) if not isinstance(layer, passive)), None
+        )
+        if isinstance(last, Softmax | Sigmoid):
+            own = "softmax" if self.loss == "cross_entropy" else "sigmoid"
             raise ValueError(
-                '"cross_entropy" needs one output for each class, but the last layer gives one in '
-                "all; for two classes, end with Dense(2)."
+                f'"{self.loss}" applies the {own} itself, so the last layer must give logits; '
+                f"remove {last!r}, and use predict_proba for probabilities."
+            )
+        if self.loss == "cross_entropy" and (
+            self.outputs == 1 or self.outputs != self.output_shape[-1]
+        ):
+            mend = 'for two classes, end with Dense(2) or use loss="binary_cross_entropy"; for regression, loss="mse"'
+            raise ValueError(
+                '"cross_entropy" needs one output for each class, but the last layer gives '
+                f"{self.output_shape}; {mend if self.outputs == 1 else 'end with Dense(classes)'}."
             )
 
     def summary(self) -> str:
-        rows = [("", "Layer", "Output", "Parameters", "FLOPs"), ("", "input", str(self.input_shape), "", "")]
+        rows = [
+            ("", "Layer", "Output", "Parameters", "FLOPs"),
+            ("", "input", str(self.input_shape), "", ""),
+        ]
         for site in self.placed:
             counts = (f"{count:,}" if count else "" for count in (site.parameters, site.flops))
-            rows.append((site.name, repr(site.layer), str(site.shape), *counts))
+            title = (
+                type(site.layer).__name__
+                if isinstance(site.layer, Residual | Concat)
+                else repr(site.layer)
+            )
+            title += " (frozen)" * (site.frozen and "frozen" not in title)
+            rows.append((site.name, "  " * ("." in site.name) + title, str(site.shape), *counts))
         flops = sum(site.flops for site in self.placed)
-        rows.append(("", f"total ({self.dtype}, {self.loss})", "", f"{self.weights.size:,}", f"{flops:,}"))
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        line = "{:<%d}  {:<%d}  {:<%d}  {:>%d}  {:>%d}" % tuple(widths)  # noqa: UP031
-        return "\n".join(line.format(*row).rstrip() for row in rows)
-
-
-def checked_layers(layers: Any) -> tuple[Layer, ...]:
-    if not isinstance(layers, Iterable):
-        raise TypeError(f"layers must be a list, such as [{layers!r}].")
-    layers = tuple(layers)
-    for number, layer in enumerate(layers):
-        if not isinstance(layer, Layer):
-            mend = f"; call it, as in {layer.__name__}()" if isinstance(layer, type) else ""
-            raise TypeError(f"Layer {number} is {layer!r}, which is not a fastnn layer{mend}.")
-    if not layers:
-        raise ValueError("layers is empty; give at least one, such as Dense(10).")
-    return layers
+        rows.append(
+            ("", f"total ({self.dtype}, {self.loss})", "", f"{self.weights.size:,}", f"{flops:,}")
+        )
+        return aligned(rows, "<<<>>")

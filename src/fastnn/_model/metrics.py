@@ -2,21 +2,110 @@
 
 import numpy as np
 
+from .._arrays import Array
 from .._data.examples import Examples
 from .._report import Report
 from .model import Model
 
 
 def scores(model: Model, examples: Examples) -> Report:
-    count = model.architecture.outputs
-    loss, rows, hits = 0.0, np.zeros(count), np.zeros(count)
-    for results in model.losses(examples):
-        loss += float(results["loss"].sum())
-        rows += np.bincount(results["labels"], minlength=count)
-        hits += np.bincount(results["labels"], results["hit"], count)
-    recall = np.divide(hits, rows, out=np.full(count, np.nan), where=rows > 0)
-    return Report(
-        loss=loss / len(examples),
-        accuracy=float(hits.sum()) / len(examples),
-        recall=dict(zip(model.classes.tolist(), recall.tolist(), strict=True)),
+    schema = model.state.schema
+    tally = _Errors(schema.output_shape[-1]) if schema.is_regression else _Answers(model)
+    loss = 0.0
+    for part, losses, outputs in model.losses(examples):
+        loss += float(losses.sum())
+        tally.add(
+            part,
+            outputs,
+            np.ones(len(part))
+            if part.weights is None
+            else part.weights[part.numbers].astype(float),
+        )
+    return Report(loss=loss / len(examples), **tally.results())
+
+
+def class_numbers(logits: Array) -> Array:
+    """Each row's most probable class, from one logit or from one for each class."""
+    return np.asarray(
+        (logits[:, 0] > 0).astype(np.intp) if logits.shape[1] == 1 else logits.argmax(axis=1)
     )
+
+
+def true_classes(examples: Examples) -> Array:
+    """Each row's class number; for soft targets, the most probable."""
+    if examples.labels is not None:
+        return np.asarray(examples.labels[examples.numbers])
+    return np.concatenate([class_numbers(_targets(part) - 0.5) for part in examples.parts(1 << 14)])
+
+
+def _targets(examples: Examples) -> Array:
+    assert examples.targets is not None
+    return examples.targets.take(examples.numbers).reshape(len(examples), -1).astype(float)
+
+
+def _share(part: Array, whole: Array) -> Array:
+    return np.asarray(np.divide(part, whole, out=np.full(len(whole), np.nan), where=whole > 0))
+
+
+class _Answers:
+    """Accuracy, and the recall of each class; with many labels, of each label's presence."""
+
+    def __init__(self, model: Model) -> None:
+        self._schema = schema = model.state.schema
+        self._true, self._found = np.zeros((2, schema.class_count or schema.output_shape[-1]))
+        self._right = self._weight = 0.0
+
+    def add(self, examples: Examples, logits: Array, weights: Array) -> None:
+        count = len(self._true)
+        if self._schema.class_count:
+            truth = true_classes(examples)
+            right = class_numbers(logits) == truth
+            self._true += np.bincount(truth, weights, count)
+            self._found += np.bincount(truth, weights * right, count)
+        else:
+            present, said = (
+                (a > limit).reshape(len(weights), -1, count)
+                for a, limit in ((_targets(examples), 0.5), (logits, 0))
+            )
+            right = (present == said).mean(axis=(1, 2))
+            self._true += np.einsum("i,ijk->k", weights, present)
+            self._found += np.einsum("i,ijk->k", weights, present & said)
+        self._right += float((weights * right).sum())
+        self._weight += float(weights.sum())
+
+    def results(self) -> dict[str, object]:
+        schema = self._schema
+        names = (
+            schema.labels.tolist()
+            if schema.class_count
+            else schema.target_columns or range(len(self._true))
+        )
+        recall = dict(zip(names, _share(self._found, self._true).tolist(), strict=True))
+        return {"accuracy": self._right / self._weight, "recall": recall}
+
+
+class _Errors:
+    """The root mean squared error and R² of each target, or each channel of an image."""
+
+    def __init__(self, count: int) -> None:
+        self._errors, self._sums, self._squares = np.zeros((3, count))
+        self._origin: Array | None = None
+        self._weight = 0.0
+
+    def add(self, examples: Examples, outputs: Array, weights: Array) -> None:
+        shape = len(weights), -1, len(self._errors)
+        targets, outputs = _targets(examples).reshape(shape), outputs.reshape(shape)
+        if self._origin is None:
+            self._origin = targets[0, 0].copy()  # deviations from it keep their digits
+        errors, deviations = outputs - targets, targets - self._origin
+        self._errors += np.einsum("i,ijk,ijk->k", weights, errors, errors)
+        self._sums += np.einsum("i,ijk->k", weights, deviations)
+        self._squares += np.einsum("i,ijk,ijk->k", weights, deviations, deviations)
+        self._weight += float(weights.sum()) * targets.shape[1]
+
+    def results(self) -> dict[str, object]:
+        spread = self._squares - self._sums**2 / self._weight
+        return {
+            "rmse": np.sqrt(self._errors / self._weight),
+            "r2": 1 - _share(self._errors, spread),
+        }

@@ -1,7 +1,8 @@
 """Runs a network's plans over any number of rows, without changing its state."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,10 +10,11 @@ from .._arrays import Array, aligned_zeros
 from .._data.examples import Examples
 from .._data.rows import CHUNK_VALUES, Rows, slices
 from .._kernels.memory import aligned_bytes
-from .._kernels.plan import Plan
+from .._planner.steps import clock_for
 from . import plans
 from .architecture import Architecture
 from .state import State
+from .trace import Stop
 
 
 @dataclass(frozen=True)
@@ -21,60 +23,94 @@ class Model:
     state: State
     threads: int
 
-    @property
-    def classes(self) -> Array:
-        """The label of each output; its number, until a fit has fixed them."""
-        return np.arange(self.architecture.outputs) if self.state.classes is None else self.state.classes
+    def with_state(self, **changes: Any) -> "Model":
+        return Model(self.architecture, replace(self.state, **changes), self.threads)
 
-    def outputs(self, x: Rows, count: int | None = None) -> Array:
-        """x after the first `count` layers."""
-        capacity = plans.capacity(self.architecture, len(x))
-        plan, shape = plans.forward(self.architecture, x.source, count, capacity)
-        y = np.empty((len(x), *shape), self.architecture.dtype)
-        arrays = self._arrays_with_cache(count)
-        most = len(x) + capacity if x.in_place else CHUNK_VALUES // x.size
-        for chunk in slices(len(x), plans.rows_per_call(plan, most)):
+    def outputs(self, x: Rows, stop: Stop | None = None) -> Array:
+        count = len(x.array)
+        plan, shape = plans.forward(
+            self.architecture, x.source, stop, plans.capacity(self.architecture, count)
+        )
+        y = np.empty((count, *shape), self.architecture.dtype)
+        arrays = self._arrays_with_cache(stop)
+        if count <= plan.batch_size and x.in_place:
+            arrays["x"], arrays["y"] = x.array, y
+            plan.run(count, arrays, self.threads)
+            return y
+        for chunk in slices(
+            count, plans.rows_per_call(plan, count if x.in_place else CHUNK_VALUES // x.size)
+        ):
             arrays["x"], arrays["y"] = x.take(chunk), y[chunk]
             plan.run(chunk.stop - chunk.start, arrays, self.threads)
         return y
 
-    def losses(self, examples: Examples, which: Array | None = None) -> Iterator[dict[str, Array]]:
-        """For a chunk of the rows, or of those named, each one's "loss", "hit" and "labels"."""
-        capacity = plans.capacity(self.architecture, len(examples if which is None else which))
-        plan = plans.evaluation(self.architecture, examples.form, capacity)
-        return self._through(plan, examples, self._arrays_with_cache(None), which)
+    def losses(self, examples: Examples) -> Iterator[tuple[Examples, Array, Array]]:
+        """A part of the examples at a time, with each row's weighted loss and its outputs."""
+        architecture, arrays = self.architecture, self._arrays_with_cache(None)
+        plan = plans.evaluation(
+            architecture, examples.form, plans.capacity(architecture, len(examples))
+        )
+        most = min(examples.most_rows, CHUNK_VALUES // architecture.outputs)
+        for part in examples.parts(plans.rows_per_call(plan, most)):
+            fed, outputs = (
+                part.feed(architecture.dtype),
+                np.empty((len(part), architecture.outputs), architecture.dtype),
+            )
+            plan.run(len(part), arrays | fed | {"y": outputs}, self.threads)
+            yield part, fed["loss"], outputs
 
-    def mean_loss(self, examples: Examples, which: Array) -> float:
-        return sum(float(fed["loss"].sum()) for fed in self.losses(examples, which)) / len(which)
+    def mean_loss(self, examples: Examples) -> float:
+        return sum(float(loss.sum()) for _, loss, _ in self.losses(examples)) / len(examples)
 
-    def mean_gradient(self, examples: Examples) -> Array:
-        """Of the loss over all the examples, in doubles."""
-        size = self.architecture.weights.size
-        capacity = plans.capacity(self.architecture, len(examples))
-        plan = plans.total_gradient(self.architecture, examples.form, capacity)
-        total, gradient = np.zeros(size), aligned_zeros(size, self.architecture.dtype)
-        for _ in self._through(plan, examples, self.state.arrays() | {"total": total, "gradient": gradient}):
-            pass
+    def mean_gradient(self, examples: Examples, training: bool) -> Array:
+        """Of the loss over all the examples, in doubles. In `training` they are one batch."""
+        architecture, size = self.architecture, self.architecture.weights.size
+        capacity = len(examples) if training else plans.capacity(architecture, len(examples))
+        plan = plans.total_gradient(architecture, examples.form, training, capacity)
+        total = np.zeros(size)
+        arrays = self.state.arrays() | {
+            "total": total,
+            "gradient": aligned_zeros(size, architecture.dtype),
+            "clock": self.next_clock(),
+        }
+        for part in examples.parts(plans.rows_per_call(plan, examples.most_rows)):
+            plan.run(len(part), arrays | part.feed(architecture.dtype), self.threads)
         return total / len(examples)
 
-    def _through(
-        self, plan: Plan, examples: Examples, arrays: dict[str, Array], which: Array | None = None
-    ) -> Iterator[dict[str, Array]]:
-        total = len(examples if which is None else which)
-        for chunk in slices(total, plans.rows_per_call(plan, examples.most_rows)):
-            fed = examples.feed(np.arange(chunk.start, chunk.stop) if which is None else which[chunk])
-            plan.run(chunk.stop - chunk.start, arrays | fed, self.threads)
-            yield fed
+    def input_gradient(self, x: Rows, weighting: Array) -> Array:
+        """Of each row's outputs times its `weighting`, which has their shape."""
+        architecture = self.architecture
+        plan = plans.input_gradient(architecture, x.source, plans.capacity(architecture, len(x)))
+        scale = (
+            self.state.statistics[architecture.statistics["target.scale"].span]
+            if architecture.is_regression
+            else 1
+        )
+        dx = np.empty((len(x), *architecture.input_shape), architecture.dtype)
+        for chunk in slices(
+            len(x), plans.rows_per_call(plan, CHUNK_VALUES // max(x.size, architecture.outputs))
+        ):
+            dy = np.ascontiguousarray(weighting[chunk] / scale, architecture.dtype)
+            plan.run(
+                len(dy),
+                self.state.arrays() | {"x": x.take(chunk), "dy": dy, "y": dx[chunk]},
+                self.threads,
+            )
+        return dx
 
-    def _arrays_with_cache(self, count: int | None) -> dict[str, Array]:
+    def next_clock(self) -> Array:
+        """The one with which the next training step would draw its random numbers."""
+        return clock_for(1, seed=self.state.seed, draws=self.state.steps)
+
+    def _arrays_with_cache(self, stop: Stop | None) -> dict[str, Array]:
         """The state's arrays with its packed weights, which are kept for the whole network alone."""
         arrays = self.state.arrays()
-        cache = self.state.cache if count is None else None
+        cache = None if stop else self.state.cache
         if cache is None:
-            plan, size = plans.cache(self.architecture, count)
+            plan, size = plans.cache(self.architecture, stop)
             cache = aligned_bytes(size)
             plan.run(1, arrays | {"cache": cache}, self.threads)
-            if count is None:
+            if not stop:
                 self.state.cache = cache
         arrays["cache"] = cache
         return arrays

@@ -7,11 +7,12 @@ import numpy as np
 
 from .._data.examples import Form
 from .._kernels.plan import Plan
-from .._optimizers import Optimizer
-from .._planner import losses, rows, updates
-from .._planner.program import Program, Shape, capacity_for
+from .._optimizers import Rule
+from .._planner import branches, losses, rows, updates
+from .._planner.program import Program, Shape, Tensor, capacity_for
+from .._planner.steps import Buffer, Per
 from .architecture import Architecture
-from .trace import Trace
+from .trace import Placed, Stop, Trace
 
 KEPT_PLANS = 64
 CALL_WORK = 4e9  # about 50 ms, after which Python gets to see Ctrl-C
@@ -24,73 +25,158 @@ class Cache(NamedTuple):
     size: int
 
 
+class Regime(NamedTuple):
+    """What training does besides following the gradient."""
+
+    smoothing: float = 0.0
+    moves: tuple[tuple[bool, bool], tuple[int, int]] | None = None  # flips and shifts
+
+
 @functools.lru_cache(KEPT_PLANS)
-def cache(architecture: Architecture, count: int | None) -> Cache:
-    program, _ = _forward(architecture, architecture.dtype, count)
+def cache(architecture: Architecture, stop: Stop | None) -> Cache:
+    program, _ = _forward(architecture, architecture.dtype, stop)
     return Cache(program.compile_cache(), program.cache_bytes)
 
 
 @functools.lru_cache(KEPT_PLANS)
 def forward(
-    architecture: Architecture, source: np.dtype[Any], count: int | None, capacity: int
+    architecture: Architecture, source: np.dtype[Any], stop: Stop | None, capacity: int
 ) -> tuple[Plan, Shape]:
-    """From "x" through the first `count` layers to "y", and the shape of y's rows."""
-    program, shape = _forward(architecture, source, count)
+    """From "x" to "y", and the shape of y's rows."""
+    program, shape = _forward(architecture, source, stop)
     return program.compile(capacity), shape
 
 
 @functools.lru_cache(KEPT_PLANS)
 def evaluation(architecture: Architecture, form: Form, capacity: int) -> Plan:
-    """Each row's loss and hit."""
-    return _with_loss(architecture, form, gradients=False).compile(capacity)
+    """Each row's "loss", and its outputs in "y"."""
+    trace = Trace(Program(architecture.dtype, cached=True))
+    x = rows.gather(trace.program, "x", form.x_source, architecture.input_shape, shuffled=True)
+    poison, y = rows.watch_rows(trace.program, x), trace.run(architecture.layers, x)
+    _loss(architecture, trace.program, y, form)
+    rows.deliver(trace.program, y.buffer, y.shape, poison, *_target_scaling(architecture))
+    return trace.program.compile(capacity)
 
 
 @functools.lru_cache(KEPT_PLANS)
-def total_gradient(architecture: Architecture, form: Form, capacity: int) -> Plan:
+def total_gradient(architecture: Architecture, form: Form, training: bool, capacity: int) -> Plan:
     """Adds the gradient of the summed loss to "total", however many batches that takes."""
-    program = _with_loss(architecture, form, gradients=True)
-    updates.add_to_total(program, architecture.weights.size)
+    trace = Trace(Program(architecture.dtype), gradients=True, training=training)
+    _there_and_back(architecture, trace, form)
+    updates.add_to_total(trace.program, architecture.weights.size)
+    return trace.program.compile(capacity)
+
+
+@functools.lru_cache(KEPT_PLANS)
+def training(
+    architecture: Architecture, form: Form, rule: Rule, regime: Regime, batch_size: int
+) -> Plan:
+    """One update for each batch."""
+    trace = Trace(Program(architecture.dtype), gradients=True, training=True, learning=True)
+    _there_and_back(architecture, trace, form, regime)
+    updates.update(
+        trace.program, dict(rule.options), rule.moments, architecture.weights.size, batch_size
+    )
+    return trace.program.compile(batch_size, flush_subnormals=True)
+
+
+@functools.lru_cache(KEPT_PLANS)
+def input_gradient(architecture: Architecture, source: np.dtype[Any], capacity: int) -> Plan:
+    """Takes any gradient of the last layer's outputs, "dy", back to that of "x", in "y"."""
+    program = Program(architecture.dtype)
+    x = rows.gather(program, "x", source, architecture.input_shape)
+    poison, x.needs_gradient = rows.watch_rows(program, x), True
+    y = Trace(program).run(architecture.layers, x)
+    y.gradient = program.rows(y.size, "dy")
+    program.backward()
+    assert x.gradient
+    rows.deliver(program, x.gradient, architecture.input_shape, poison)
     return program.compile(capacity)
 
 
 @functools.lru_cache(KEPT_PLANS)
-def training(architecture: Architecture, form: Form, optimizer: Optimizer, batch_size: int) -> Plan:
-    """One update for each batch."""
-    program = _with_loss(architecture, form, gradients=True, average=True)
-    updates.update(program, *optimizer._rule(), batch_size)
-    return program.compile(batch_size, flush_subnormals=True)
+def signals(architecture: Architecture, form: Form, capacity: int) -> tuple[Plan, dict[str, int]]:
+    """Copies each layer's outputs in training to "values", and their gradients to "gradients".
+    Also returns where each layer's batch starts in those."""
+    program, starts, end = Program(architecture.dtype), {}, 0
+
+    def probe(site: Placed, y: Tensor) -> Tensor:
+        nonlocal end
+        starts[site.name], end = end, end + capacity * y.size
+        place = y.size * program.itemsize, Per.ROW
+        values, gradients = (
+            Buffer(*place, name, starts[site.name] * program.itemsize)
+            for name in ("values", "gradients")
+        )
+        return branches.probe(program, y, values, gradients)
+
+    _there_and_back(architecture, Trace(program, training=True, probe=probe), form)
+    return program.compile(capacity), starts
 
 
-def capacity(architecture: Architecture, rows: int) -> int:
+def capacity(architecture: Architecture, count: int) -> int:
     """A batch size for work whose result does not depend on it: ample, with bounded memory."""
-    return min(capacity_for(rows), _most_capacity(architecture))
-
-
-def rows_per_call(plan: Plan, most: int = 1 << 62) -> int:
-    """A whole number of batches."""
-    return plan.batch_size * max(1, min(int(CALL_WORK / (plan.work + 1e4)), most // plan.batch_size))
-
-
-@functools.lru_cache(KEPT_PLANS)
-def _most_capacity(architecture: Architecture) -> int:
-    shapes = [architecture.input_shape, *(site.shape for site in architecture.placed)]
-    row_bytes = int(max(map(np.prod, shapes))) * architecture.dtype.itemsize
+    row_bytes = architecture.widest_row * architecture.dtype.itemsize
     in_l3, affordable = (2 << 20) // row_bytes, (16 << 20) // row_bytes
-    return capacity_for(min(4096, max(in_l3, min(64, affordable))))
+    return capacity_for(min(count, 4096, max(in_l3, min(64, affordable))))
 
 
-def _forward(architecture: Architecture, source: np.dtype[Any], count: int | None) -> tuple[Program, Shape]:
+def rows_per_call(plan: Plan, most: int) -> int:
+    """A whole number of batches."""
+    return plan.batch_size * max(
+        1, min(int(CALL_WORK / (plan.work + 1e4)), most // plan.batch_size)
+    )
+
+
+def _forward(
+    architecture: Architecture, source: np.dtype[Any], stop: Stop | None
+) -> tuple[Program, Shape]:
     program = Program(architecture.dtype, cached=True)
     x = rows.gather(program, "x", source, architecture.input_shape)
-    y = Trace(program).run(architecture.layers, x, count)
-    rows.deliver(program, y, x)
+    poison, y = rows.watch_rows(program, x), Trace(program, stop=stop).run(architecture.layers, x)
+    rows.deliver(
+        program, y.buffer, y.shape, poison, *(() if stop else _target_scaling(architecture))
+    )
     return program, y.shape
 
 
-def _with_loss(architecture: Architecture, form: Form, *, gradients: bool, average: bool = False) -> Program:
-    program = Program(architecture.dtype, cached=not gradients)
-    x = rows.gather(program, "x", form.x_source, architecture.input_shape, shuffled=True)
-    y = Trace(program, gradients).run(architecture.layers, x)
-    losses.cross_entropy(program, y, average=average, count_hits=True)
-    program.backward()
-    return program
+def _there_and_back(
+    architecture: Architecture, trace: Trace, form: Form, regime: Regime | None = None
+) -> None:
+    """The summed loss and its backward pass; under a regime, the batch's mean loss."""
+    x = rows.gather(trace.program, "x", form.x_source, architecture.input_shape, shuffled=True)
+    if regime and regime.moves:
+        x = rows.augment(trace.program, x, *regime.moves)
+    _loss(architecture, trace.program, trace.run(architecture.layers, x), form, regime)
+    trace.program.backward()
+
+
+def _loss(
+    architecture: Architecture,
+    program: Program,
+    y: Tensor,
+    form: Form,
+    regime: Regime | None = None,
+) -> None:
+    targets = losses.LABELS
+    if form.target_source is not None:
+        gathered = rows.gather(program, "targets", form.target_source, y.shape, shuffled=True)
+        if architecture.is_regression:
+            gathered = rows.standardize(program, gathered, *_target_scaling(architecture))
+        targets = gathered.buffer
+    losses.loss(
+        program,
+        architecture.loss,
+        y,
+        targets,
+        average=regime is not None,
+        weighted=form.weighted,
+        count_hits=regime is not None and not architecture.is_regression,
+        smoothing=regime.smoothing if regime else 0.0,
+        delta=architecture.huber_delta,
+    )
+
+
+def _target_scaling(architecture: Architecture) -> tuple[Buffer, ...]:
+    names = ("target.mean", "target.scale") if architecture.is_regression else ()
+    return tuple(map(architecture.statistics.doubles, names))

@@ -1,14 +1,18 @@
 """Everything about a network that training changes."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import IntEnum
 
 import numpy as np
 
 from .._arrays import Array, aligned_copy, aligned_zeros
+from .._data.schema import Schema
 from .._optimizers import Optimizer
+from .._options import whole_number
 from .architecture import Architecture
 from .trace import Slots
+
+COUNTERS = ("seed", "steps", "epochs", "moment_steps", "schedule_steps", "schedule_epochs")
 
 
 class Stream(IntEnum):
@@ -16,6 +20,7 @@ class Stream(IntEnum):
 
     WEIGHTS = 0
     SHUFFLE = 1
+    SPLIT = 2
 
 
 def generator(seed: int, stream: Stream, counter: int = 0) -> "np.random.Generator":
@@ -28,27 +33,34 @@ class State:
     """A network never changes the state it holds, but replaces it. So predictions need no lock,
     and a fit that fails leaves no trace."""
 
-    seed: int
+    schema: Schema
     weights: Array
     statistics: Array
-    measured: frozenset[str] = frozenset()  # the Standardize layers that have seen data
-    classes: Array | None = None
-    columns: tuple[str, ...] | None = None
+    measured: frozenset[str] = frozenset()  # the layers, and "target", whose statistics are settled
     optimizer: Optimizer | None = None
     moments: dict[str, Array] = field(default_factory=dict)
-    moment_steps: int = 0
+    _: KW_ONLY
+    seed: int
+    steps: int = 0
     epochs: int = 0
+    moment_steps: int = 0  # since the kind of optimiser last changed
+    schedule_steps: int = 0  # since its settings last changed
+    schedule_epochs: int = 0
     cache: Array | None = field(default=None, init=False)  # the weights, packed for prediction
 
     @staticmethod
     def initial(architecture: Architecture, seed: int) -> "State":
+        seed = whole_number(seed, "seed", 0)
         rng = generator(seed, Stream.WEIGHTS)
         weights = aligned_zeros(architecture.weights.size, architecture.dtype)
         statistics = np.zeros(architecture.statistics.size)
-        for vector, slots in ((weights, architecture.weights), (statistics, architecture.statistics)):
+        for vector, slots in (
+            (weights, architecture.weights),
+            (statistics, architecture.statistics),
+        ):
             for slot in slots.values():
                 vector[slot.span] = slot.start.draw(rng, slot.span.stop - slot.span.start)
-        return State(seed, weights, statistics)
+        return State(architecture.schema(), weights, statistics, seed=seed)
 
     def copy(self) -> "State":
         return replace(

@@ -1,8 +1,9 @@
 """Walks the layers, letting each declare its weights and add its operations to a program."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from .._planner.program import Program, Shape, Tensor, Weight
 from .._planner.steps import Buffer, Per
@@ -18,40 +19,71 @@ class Slot:
     span: slice
     shape: Shape
     start: Start
+    frozen: bool = False
 
 
 class Slots(dict[str, Slot]):
     size = 0
 
-    def add(self, name: str, shape: Shape, start: Start) -> int:
+    def add(self, name: str, shape: Shape, start: Start, frozen: bool = False) -> int:
         """Append an array, and return its offset."""
         offset, self.size = self.size, self.size + math.prod(shape)
-        self[name] = Slot(slice(offset, self.size), shape, start)
+        self[name] = Slot(slice(offset, self.size), shape, start, frozen)
         return offset
 
+    def doubles(self, name: str) -> Buffer:
+        """One of the statistics, as a plan sees it."""
+        span = self[name].span
+        return Buffer(8 * (span.stop - span.start), Per.CALL, "statistics", 8 * span.start)
 
-@dataclass
+
+class Stop(NamedTuple):
+    """Where a walk ends early: at the named layer's output, or else at its input."""
+
+    name: str
+    after: bool
+
+
+class _Stopped(Exception):
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor
+
+
+class LayerError(ValueError):
+    """A layer does not fit its input. The message already says which."""
+
+
 class Placed:
     """A layer in a network: its `Site` while it builds, and the record of it afterwards."""
 
-    trace: "Trace" = field(repr=False)
-    program: Program = field(repr=False)
-    name: str
-    layer: Layer
-    before_rectifier: bool
-    shape: Shape = ()
-    parameters: int = 0
-    flops: int = 0
+    def __init__(
+        self, trace: "Trace", name: str, layer: Layer, frozen: bool, before_rectifier: bool
+    ) -> None:
+        self._trace, self.name, self.layer = trace, name, layer
+        self.frozen, self.before_rectifier = frozen, before_rectifier
+        self.program, self.training, self.learning = trace.program, trace.training, trace.learning
+        self.number = len(trace.placed) + 1
+        self.shape: Shape = ()
+        self.parameters = self.flops = 0
 
     def weight(self, name: str, shape: Shape, start: Start) -> Weight:
-        offset, size = self.trace.weights.add(f"{self.name}.{name}", shape, start), math.prod(shape)
+        offset, size = (
+            self._trace.weights.add(f"{self.name}.{name}", shape, start, self.frozen),
+            math.prod(shape),
+        )
         self.parameters += size
-        gradient = self.program.fixed(size, "gradient", offset) if self.trace.gradients else None
-        return Weight(self.program.fixed(size, "weights", offset), gradient)
+        wanted = self._trace.gradients and not self.frozen
+        return Weight(
+            self.program.fixed(size, "weights", offset),
+            self.program.fixed(size, "gradient", offset) if wanted else None,
+        )
 
     def statistic(self, name: str, size: int, start: float) -> Buffer:
-        offset = self.trace.statistics.add(f"{self.name}.{name}", (size,), Start(start))
-        return Buffer(8 * size, Per.CALL, "statistics", 8 * offset)
+        self._trace.statistics.add(f"{self.name}.{name}", (size,), Start(start))
+        return self._trace.statistics.doubles(f"{self.name}.{name}")
+
+    def branch(self, name: str, layers: Sequence[Layer], x: Tensor) -> Tensor:
+        return self._trace.sequence(f"{self.name}.{name}", layers, x, self)
 
 
 @dataclass
@@ -60,20 +92,50 @@ class Trace:
 
     program: Program
     gradients: bool = False
+    training: bool = False
+    learning: bool = False
+    stop: Stop | None = None
+    probe: Callable[[Placed, Tensor], Tensor] | None = None  # sees each layer's output
     weights: Slots = field(default_factory=Slots)
     statistics: Slots = field(default_factory=Slots)
     placed: list[Placed] = field(default_factory=list)
 
-    def run(self, layers: Sequence[Layer], x: Tensor, count: int | None = None) -> Tensor:
-        """x after the first `count` layers."""
-        for number, layer in enumerate(layers[:count]):
-            kinds = (later._kind for later in layers[number + 1 :])
-            decisive = next((kind for kind in kinds if kind is not Kind.NEUTRAL), Kind.OTHER)
-            site = Placed(self, self.program, str(number), layer, decisive is Kind.RECTIFIER)
+    def run(self, layers: Sequence[Layer], x: Tensor) -> Tensor:
+        try:
+            return self.sequence("", layers, x, None)
+        except _Stopped as stopped:
+            return stopped.tensor
+
+    def sequence(
+        self, prefix: str, layers: Sequence[Layer], x: Tensor, block: Placed | None
+    ) -> Tensor:
+        for number, layer in enumerate(layers):
+            kinds = (layers[i]._kind for i in range(number + 1, len(layers)))
+            kind = next((kind for kind in kinds if kind is not Kind.NEUTRAL), None)
+            before_rectifier = (
+                kind is Kind.RECTIFIER if kind else bool(block and block.before_rectifier)
+            )
+            site = Placed(
+                self,
+                f"{prefix}{number}",
+                layer,
+                layer.frozen or bool(block and block.frozen),
+                before_rectifier,
+            )
             self.placed.append(site)
-            try:
-                x = layer._build(site, x)
-            except ValueError as error:
-                raise ValueError(f"{type(layer).__name__} (layer {site.name}): {error}") from None
-            site.shape = x.shape
+            x = self._build(site, x)
         return x
+
+    def _build(self, site: Placed, x: Tensor) -> Tensor:
+        if self.stop == (site.name, False):
+            raise _Stopped(x)
+        try:
+            y = site.layer._build(site, x)
+        except LayerError:
+            raise
+        except ValueError as error:
+            raise LayerError(f"{type(site.layer).__name__} (layer {site.name}): {error}") from None
+        site.shape = y.shape
+        if self.stop == (site.name, True):
+            raise _Stopped(y)
+        return self.probe(site, y) if self.probe else y

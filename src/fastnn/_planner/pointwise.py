@@ -1,13 +1,51 @@
-"""Operations on each value alone, forward and backward."""
+"""Operations that keep a tensor's size, forward and backward."""
+
+from typing import NamedTuple
 
 from .program import Program, Shape, Tensor
-from .steps import MOVE_WORK, Buffer, Role
+from .steps import CLOCK, EXP_WORK, MOVE_WORK, Buffer, Role
 
-_CAN_RECTIFY = ("matmul", "convolve", "convolve_and_pool", "depthwise")
+_CAN_RECTIFY = ("matmul", "convolve", "convolve_and_pool", "depthwise", "add")
+
+
+class Function(NamedTuple):
+    """A kernel that has a twin named "<kernel>_gradient"."""
+
+    kernel: str
+    work: int  # for each value
+    gradient_reads_output: bool = False
+
+
+RELU = Function("relu", MOVE_WORK, True)
+LEAKY_RELU = Function("leaky_relu", MOVE_WORK)
+GELU = Function("gelu", 2 * EXP_WORK)
+SIGMOID = Function("sigmoid", EXP_WORK, True)
+TANH = Function("tanh_unit", EXP_WORK, True)
+SOFTMAX = Function("softmax", EXP_WORK, True)
+LOG_SOFTMAX = Function("log_softmax", EXP_WORK, True)
+
+
+def apply(program: Program, x: Tensor, function: Function, slope: float = 0.0) -> Tensor:
+    """The function of each value; a softmax runs along the last axis."""
+    width = x.shape[-1]
+    options = {"inputs": width, "positions": 1, "lines": x.size // width, "slope": slope}
+    work, y = function.work * x.size, program.rows(x.size)
+
+    def backward(dy: Buffer) -> None:
+        seen, dx = y if function.gradient_reads_output else x.buffer, program.gradient_of(x)
+        program.add(f"{function.kernel}_gradient", Role.ROWS, work, options, x=seen, dy=dy, dx=dx)
+
+    step = program.add(function.kernel, Role.ROWS, work, options, x=x.buffer, y=y)
+    return program.result(step, x.shape, backward if x.needs_gradient else None)
 
 
 def relu(program: Program, x: Tensor) -> Tensor:
-    work, options = MOVE_WORK * x.size, {"inputs": x.size}
+    """Where it can, x's producer applies it, and the result's consumer its gradient."""
+    work, options = MOVE_WORK * x.size, {"inputs": x.size, "lines": 1}
+    step = x.producer
+    if step and step.kernel == "batch_norm":  # which does both
+        step.options["rectify"] = True
+        return x
 
     def backward(dy: Buffer) -> None:
         if y.gated:
@@ -16,8 +54,7 @@ def relu(program: Program, x: Tensor) -> Tensor:
             dx = program.gradient_of(x)
             program.add("relu_gradient", Role.ROWS, work, options, x=y.buffer, dy=dy, dx=dx)
 
-    if x.producer and x.producer.kernel in _CAN_RECTIFY:
-        step = x.producer
+    if step and step.kernel in _CAN_RECTIFY:
         step.options["rectify"] = True
     else:
         step = program.add("relu", Role.ROWS, work, options, x=x.buffer, y=program.rows(x.size))
@@ -26,7 +63,26 @@ def relu(program: Program, x: Tensor) -> Tensor:
     return y
 
 
+def dropout(program: Program, x: Tensor, rate: float, stream: int) -> Tensor:
+    work, options = 3 * MOVE_WORK * x.size, {"inputs": x.size, "rate": rate, "stream": stream}
+
+    def backward(dy: Buffer) -> None:
+        x.gated = y.gated
+        program.add(
+            "dropout", Role.ROWS, work, options, x=dy, y=program.gradient_of(x), clock=CLOCK
+        )
+
+    step = program.add(
+        "dropout", Role.ROWS, work, options, x=x.buffer, y=program.rows(x.size), clock=CLOCK
+    )
+    y = program.result(step, x.shape, backward if x.needs_gradient else None)
+    y.rectified = x.rectified
+    return y
+
+
 def reshape(x: Tensor, shape: Shape) -> Tensor:
     """Rows are flat in memory, and x has no other consumer, so it just takes the new shape."""
+    if x.producer is not x.source_step:  # moved pixels keep only their channel
+        x.source_step = None
     x.shape = shape
     return x

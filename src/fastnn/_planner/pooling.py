@@ -1,4 +1,7 @@
-"""Pooling, forward and backward."""
+"""Pooling and upsampling, forward and backward."""
+
+import math
+from typing import Any
 
 from .program import Program, Tensor
 from .steps import MOVE_WORK, Buffer, Role, Step
@@ -18,7 +21,9 @@ def max_pool(program: Program, x: Tensor, window: Window) -> Tensor:
     index = program.rows(size) if x.needs_gradient else None
     work = MOVE_WORK * size * taps
 
-    halves = all(axis[1:4] == (axis.size // 2, 2, 2) and not axis.before for axis in (height, width))
+    halves = all(
+        axis[1:4] == (axis.size // 2, 2, 2) and not axis.before for axis in (height, width)
+    )
 
     def backward(dy: Buffer) -> None:
         assert index
@@ -38,13 +43,56 @@ def max_pool(program: Program, x: Tensor, window: Window) -> Tensor:
     return program.result(step, shape, backward if x.needs_gradient else None)
 
 
+def average_pool(
+    program: Program, x: Tensor, window: Window, count_padding: bool = False
+) -> Tensor:
+    height, width = _axes(x, window)
+    options = window_options(height, width) | {"average": True, "count_padding": count_padding}
+    return _linear(
+        program, x, ("sum_windows", "spread_windows"), options, (height.outputs, width.outputs)
+    )
+
+
+def upsample(program: Program, x: Tensor, factor: tuple[int, int]) -> Tensor:
+    """Each pixel repeated: the transpose of summing windows."""
+    sides = x.shape[0] * factor[0], x.shape[1] * factor[1]
+    options = window_options(*Window.parse(factor, factor, 0).over(*sides))
+    return _linear(program, x, ("spread_windows", "sum_windows"), options, sides)
+
+
+def _linear(
+    program: Program,
+    x: Tensor,
+    kernels: tuple[str, str],
+    options: dict[str, Any],
+    sides: tuple[int, int],
+) -> Tensor:
+    """An operation on each channel whose gradient is the second kernel."""
+    channels = options["inputs"] = x.shape[2]
+    size = sides[0] * sides[1] * channels
+    work = (
+        MOVE_WORK
+        * channels
+        * math.prod(options[a]["outputs"] * options[a]["taps"] for a in ("height", "width"))
+    )
+
+    def backward(dy: Buffer) -> None:
+        program.add(kernels[1], Role.ROWS, work, options, x=dy, y=program.gradient_of(x))
+
+    step = program.add(kernels[0], Role.ROWS, work, options, x=x.buffer, y=program.rows(size))
+    return program.result(step, (*sides, channels), backward if x.needs_gradient else None)
+
+
 def _can_pool(step: Step, x: Tensor) -> bool:
     """Whether the step is a convolution that can pool its sums in the registers."""
     if step.kernel != "convolve" or step.options["groups"] > 1:
         return False
     height, width = step.options["height"], step.options["width"]
     reshaped = x.shape != (height["outputs"], width["outputs"], step.options["outputs"])
-    return not reshaped and height["taps"] * width["taps"] * step.options["inputs"] <= MOST_POOLED_DEPTH
+    return (
+        not reshaped
+        and height["taps"] * width["taps"] * step.options["inputs"] <= MOST_POOLED_DEPTH
+    )
 
 
 def _axes(x: Tensor, window: Window) -> tuple[Axis, Axis]:

@@ -31,6 +31,7 @@ class Tensor:
     shape: Shape
     needs_gradient: bool = False
     producer: Step | None = None
+    source_step: Step | None = None  # the gather that can still standardise these values
     rectified: bool = False  # it came out of a ReLU
     gradient: Buffer | None = None
     gated: bool = False  # its consumer has applied that ReLU's gradient
@@ -91,10 +92,18 @@ class Program:
         self, step: Step, shape: Shape, backward: Callable[[Buffer], None] | None = None
     ) -> Tensor:
         """The tensor that `step` writes. `backward`, if it needs one, is called with its gradient."""
-        y = Tensor(step.operands["y"], shape, backward is not None, step)
+        y = Tensor(
+            step.operands.get("y") or step.operands["dx"],
+            shape,
+            backward is not None,
+            producer=step,
+        )
         if backward:
-            self._tape.append((y, backward))
+            self.record(y, backward)
         return y
+
+    def record(self, y: Tensor, backward: Callable[[Buffer], None]) -> None:
+        self._tape.append((y, backward))
 
     def gradient_of(self, x: Tensor) -> Buffer:
         """A buffer for x's gradient, which the caller fills."""
@@ -109,7 +118,9 @@ class Program:
                 backward(y.gradient)
 
     def compile(self, batch_size: int, *, flush_subnormals: bool = False) -> Plan:
-        steps = [step for step in _needed(self.steps) if not (self.cached and step.role is Role.PREPARE)]
+        steps = [
+            step for step in _needed(self.steps) if not (self.cached and step.role is Role.PREPARE)
+        ]
         return self._plan(steps, batch_size, flush_subnormals)
 
     def compile_cache(self) -> Plan:
@@ -117,7 +128,9 @@ class Program:
 
     def _plan(self, steps: list[Step], batch_size: int, flush_subnormals: bool) -> Plan:
         stages = schedule(steps, batch_size, self.itemsize)
-        return Plan(stages, lay_out(stages, batch_size), batch_size, self.itemsize, flush_subnormals)
+        return Plan(
+            stages, lay_out(stages, batch_size), batch_size, self.itemsize, flush_subnormals
+        )
 
 
 def _needed(steps: list[Step]) -> list[Step]:
@@ -128,7 +141,9 @@ def _needed(steps: list[Step]) -> list[Step]:
     kept = []
     for step in reversed(steps):
         if step.role not in (Role.ROWS, Role.PREPARE) or any(
-            name in ("y", "dx", "loss") if buffer.array else buffer in read and writer[buffer] is step
+            name in ("y", "dx", "loss")
+            if buffer.array
+            else buffer in read and writer[buffer] is step
             for name, buffer in step.operands.items()
         ):
             kept.append(step)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from .program import Program, Shape, Tensor
-from .steps import MOVE_WORK, Buffer, Per, Role
+from .steps import CLOCK, MOVE_WORK, Buffer, Per, Role
+from .window import Axis, window_options
 
 # The types that the kernels read as they are, in the order of `source_type` in kernel.h.
 SOURCES = (np.dtype(np.uint8), np.dtype(np.float32), np.dtype(np.float64))
@@ -23,12 +24,20 @@ def gather(
         rows, index = Buffer(size * source.itemsize, Per.ROW, array), None
     options = {"source": SOURCES.index(source), "positions": 1, "inputs": size}
     step = program.add(
-        "gather", Role.ROWS, 2 * MOVE_WORK * size, options, x=rows, index=index, y=program.rows(size)
+        "gather",
+        Role.ROWS,
+        2 * MOVE_WORK * size,
+        options,
+        x=rows,
+        index=index,
+        y=program.rows(size),
     )
-    return program.result(step, shape)
+    x = program.result(step, shape)
+    x.source_step = step
+    return x
 
 
-def standardize(program: Program, x: Tensor, mean: Buffer | None, scale: Buffer) -> Tensor:
+def standardize(program: Program, x: Tensor, mean: Buffer, scale: Buffer) -> Tensor:
     """(x - mean)·scale along the last axis. Straight after `gather`, it happens before rounding."""
     work = 2 * MOVE_WORK * x.size
     layout = {"positions": x.size // x.shape[-1], "inputs": x.shape[-1]}
@@ -37,19 +46,67 @@ def standardize(program: Program, x: Tensor, mean: Buffer | None, scale: Buffer)
     def backward(dy: Buffer) -> None:
         program.add("gather", Role.ROWS, work, options, x=dy, scale=scale, y=program.gradient_of(x))
 
-    step = x.producer
-    if not (step and step.kernel == "gather" and "scale" not in step.operands):
-        step = program.add("gather", Role.ROWS, work, options, x=x.buffer, y=program.rows(x.size))
-    step.options |= layout
-    step.operands |= {"scale": scale} | ({"mean": mean} if mean else {})
+    if x.source_step:
+        x.source_step.options |= layout
+        x.source_step.operands |= {"mean": mean, "scale": scale}
+        step = x.producer
+        assert step
+    else:
+        y = program.rows(x.size)
+        step = program.add(
+            "gather", Role.ROWS, work, options, x=x.buffer, mean=mean, scale=scale, y=y
+        )
     return program.result(step, x.shape, backward if x.needs_gradient else None)
 
 
-def deliver(program: Program, y: Tensor, gathered: Tensor) -> None:
-    """Write y to the caller's array "y", with NaN throughout any row whose input was not finite."""
-    assert gathered.producer
-    poison = gathered.producer.operands["poison"] = program.rows(1)
+def augment(
+    program: Program, x: Tensor, flips: tuple[bool, bool], shifts: tuple[int, int]
+) -> Tensor:
+    """Images flipped and shifted at random, in a way that commutes with `standardize`."""
+    height, width = (
+        Axis(size, size, 1 + flip, 1, 1, shift, shift)
+        for size, flip, shift in zip((1, *x.shape)[-3:-1], flips, shifts, strict=True)
+    )
+    options = window_options(height, width) | {"inputs": x.shape[-1], "stream": 0}
+    step = program.add(
+        "augment",
+        Role.ROWS,
+        4 * MOVE_WORK * x.size,
+        options,
+        x=x.buffer,
+        y=program.rows(x.size),
+        clock=CLOCK,
+    )
+    y = program.result(step, x.shape)
+    y.source_step = x.source_step
+    return y
+
+
+def watch_rows(program: Program, gathered: Tensor) -> Buffer:
+    """NaN for each row that is not finite, and 0 for the others."""
+    assert gathered.source_step
+    poison = gathered.source_step.operands["poison"] = program.rows(1)
+    return poison
+
+
+def deliver(
+    program: Program,
+    x: Buffer,
+    shape: Shape,
+    poison: Buffer,
+    mean: Buffer | None = None,
+    scale: Buffer | None = None,
+) -> None:
+    """Write x to the caller's array "y", with the optional scaling undone and bad rows poisoned."""
+    size = math.prod(shape)
     program.add(
-        "deliver", Role.ROWS, MOVE_WORK * y.size, {"inputs": y.size},
-        x=y.buffer, poison=poison, y=program.rows(y.size, "y"),
+        "deliver",
+        Role.ROWS,
+        MOVE_WORK * size,
+        {"inputs": shape[-1], "positions": size // shape[-1]},
+        x=x,
+        poison=poison,
+        mean=mean,
+        scale=scale,
+        y=program.rows(size, "y"),
     )

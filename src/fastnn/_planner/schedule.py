@@ -66,7 +66,7 @@ def _too_few_rows(step: Step, rows: int) -> bool:
 
 def _needs_own_stage(step: Step, rows: int) -> bool:
     weight = step.operands.get("weight")
-    large = weight is not None and weight.size > RESIDENT_WEIGHT_BYTES
+    large = weight is not None and weight.per is Per.CALL and weight.size > RESIDENT_WEIGHT_BYTES
     return (large and step.positions < AMPLE_POSITIONS) or _too_few_rows(step, rows)
 
 
@@ -109,5 +109,5 @@ def _into_slabs(stage: Stage, totals: list[Step], itemsize: int) -> Stage:
         values = total.size // itemsize
         options = {"slabs": stage.shares, "inputs": slabs.size // itemsize, "outputs": values}
         work = MOVE_WORK * stage.shares * values
-        totals.append(Step("sum_slabs", Role.BARRIER, work, {"x": slabs, "y": total}, options))
+        totals.append(Step(step.merger, Role.BARRIER, work, {"x": slabs, "y": total}, options))
     return stage

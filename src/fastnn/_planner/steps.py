@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 # Work is counted in multiply-adds. Moving one value through the cache takes about as long as this:
 MOVE_WORK = 6
 EXP_WORK = 40  # and taking its exponential
@@ -28,6 +31,20 @@ class Buffer:
     offset: int = 0
 
 
+CLOCK = Buffer(32, Per.BATCH, "clock")
+
+
+def clock_for(
+    batches: int, *, seed: int, draws: int, step: int = 0, learning_rate: Any = 0.0
+) -> NDArray[np.float64]:
+    """The `batch_clock` of kernel.h for some batches, given the counters of the first."""
+    clock = np.empty((batches, 4))
+    clock[:, 0] = np.arange(step, step + batches)
+    clock[:, 1], clock[:, 2] = learning_rate, seed % (1 << 53)
+    clock[:, 3] = clock[:, 0] + (draws - step)
+    return clock
+
+
 class Role(Enum):
     PREPARE = auto()  # depends on the weights alone
     ROWS = auto()  # treats each row by itself
@@ -46,6 +63,7 @@ class Step:
     operands: dict[str, Buffer]
     options: dict[str, Any] = field(default_factory=dict)
     positions: int = 1  # how many times one row meets each weight
+    merger: str = "sum_slabs"  # the kernel that combines a sum's slabs
 
 
 @dataclass

@@ -5,21 +5,35 @@ from typing import Any
 
 from .program import Program
 from .schedule import RESIDENT_WEIGHT_BYTES, sums_in_one_piece
-from .steps import MOVE_WORK, Buffer, Per, Role
+from .steps import CLOCK, MOVE_WORK, Buffer, Per, Role
 
 
 def update(
-    program: Program, options: dict[str, Any], moments: Sequence[str], batch_size: int
+    program: Program, options: dict[str, Any], moments: Sequence[str], size: int, batch_size: int
 ) -> None:
-    """Move every weight that has a gradient, and its `moments`, at the rate in "clock".
+    """Move each of `size` weights that has a gradient, and its `moments`, at the rate in "clock".
 
-    A large dense layer does so as it computes its gradient, which then never leaves the cache.
+    Unless clipping needs the whole gradient first, a large dense layer does so as it computes its
+    own, which then never leaves the cache.
     """
+    shared = {"clock": CLOCK}
+    if clipped := bool(options["clip_norm"]):
+        pieces = min(256, -(-size // 4096))
+        shared["other"], options = Buffer(8 * pieces, Per.CALL), options | {"slabs": pieces}
+        counts, gradients = {"inputs": size, "outputs": pieces}, program.fixed(size, "gradient")
+        program.add(
+            "sum_squares",
+            Role.BARRIER,
+            2 * MOVE_WORK * size,
+            counts,
+            x=gradients,
+            y=shared["other"],
+        )
 
     def operands(offset: int, size: int) -> dict[str, Buffer]:
         arrays = {"weight": "weights", "dweight": "gradient"} | {name: name for name in moments}
         spans = {name: Buffer(size, Per.CALL, array, offset) for name, array in arrays.items()}
-        return spans | {"clock": Buffer(16, Per.BATCH, "clock")}
+        return spans | shared
 
     work_per_byte = MOVE_WORK * (2 + len(moments)) / program.itemsize
     remaining = []
@@ -28,15 +42,22 @@ def update(
         if not gradient or gradient.array != "gradient":
             continue
         large = step.kernel == "dense_weight_gradient" and gradient.size > RESIDENT_WEIGHT_BYTES
-        if large and sums_in_one_piece(step, batch_size, program.itemsize):
+        if large and not clipped and sums_in_one_piece(step, batch_size, program.itemsize):
             step.operands |= operands(gradient.offset, gradient.size)
             step.options |= options
             step.work += work_per_byte * gradient.size / batch_size
         else:
             remaining.append((gradient.offset, gradient.size))
-    for offset, size in _joined(remaining):
-        count = {"inputs": size // program.itemsize}
-        program.add("update", Role.LAST, work_per_byte * size, options | count, **operands(offset, size))
+    for offset, length in _joined(remaining):
+        count = {"inputs": length // program.itemsize}
+        program.add(
+            "update",
+            Role.LAST,
+            work_per_byte * length,
+            options | count,
+            1,
+            **operands(offset, length),
+        )
 
 
 def _joined(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -53,6 +74,10 @@ def _joined(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
 def add_to_total(program: Program, size: int) -> None:
     """Add the gradient to "total", which is in doubles and runs over many batches."""
     program.add(
-        "add_to_total", Role.BARRIER, 2 * MOVE_WORK * size, {"outputs": size},
-        x=program.fixed(size, "gradient"), y=Buffer(8 * size, Per.CALL, "total"),
+        "add_to_total",
+        Role.BARRIER,
+        2 * MOVE_WORK * size,
+        {"outputs": size},
+        x=program.fixed(size, "gradient"),
+        y=Buffer(8 * size, Per.CALL, "total"),
     )

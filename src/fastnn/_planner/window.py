@@ -35,7 +35,11 @@ class Window:
 
     @staticmethod
     def parse(
-        kernel_size: Pair, stride: Pair, padding: Padding, dilation: Pair = 1, ceil_mode: bool = False
+        kernel_size: Pair,
+        stride: Pair,
+        padding: Padding,
+        dilation: Pair = 1,
+        ceil_mode: bool = False,
     ) -> "Window":
         return Window(
             pair(kernel_size, "kernel_size"),
@@ -48,13 +52,39 @@ class Window:
     def over(self, height: int, width: int) -> tuple[Axis, Axis]:
         axes = self._along(0, height), self._along(1, width)
         if min(axes[0].outputs, axes[1].outputs, height, width) < 1:
-            spans = tuple((axis.taps - 1) * d + 1 for axis, d in zip(axes, self.dilation, strict=True))
+            spans = tuple(
+                (axis.taps - 1) * d + 1 for axis, d in zip(axes, self.dilation, strict=True)
+            )
             padded = tuple(axis.before + axis.size + axis.after for axis in axes)
             raise ValueError(
                 f"the window spans {spans}, but the image is {(height, width)}, or {padded} with "
                 "padding; use a smaller kernel, more padding or a larger image."
             )
         return axes
+
+    def before(self, height: int, width: int, extra: tuple[int, int]) -> tuple[Axis, Axis]:
+        """Over the image that gives a result of this size, with `extra` pixels that it ignores."""
+        axes = []
+        for axis, outputs in enumerate((height, width)):
+            taps, stride, dilation = self.taps[axis], self.stride[axis], self.dilation[axis]
+            if extra[axis] >= max(stride, dilation) or (extra[axis] and self.padding == "same"):
+                raise ValueError(
+                    f'output_padding must be below the stride, and 0 with padding="same", but got {extra}.'
+                )
+            covered = (outputs - 1) * stride + (taps - 1) * dilation + 1
+            if self.padding == "same":
+                size = outputs * stride
+                before = max(0, covered - size) // 2
+            else:
+                before, size = (
+                    self.padding[axis][0],
+                    covered - sum(self.padding[axis]) + extra[axis],
+                )
+            if size < 1:
+                raise ValueError(f"padding {self.padding} leaves nothing of the result; use less.")
+            steps = (stride if outputs > 1 else 1, dilation if taps > 1 else 1)
+            axes.append(Axis(size, outputs, taps, *steps, before, max(0, covered - before - size)))
+        return axes[0], axes[1]
 
     def _along(self, axis: int, size: int) -> Axis:
         taps, stride, dilation = self.taps[axis], self.stride[axis], self.dilation[axis]

@@ -7,7 +7,7 @@ from typing import Any
 class Progress:
     """Counts rows. By default it shows only on a terminal or in a notebook."""
 
-    def __init__(self, wanted: bool | None, epochs: int, rows: int) -> None:
+    def __init__(self, wanted: bool | None, epochs: int, rows: int | None) -> None:
         self._epochs = epochs
         self._bar: Any = None
         if wanted is None:
@@ -15,7 +15,9 @@ class Progress:
         if wanted:
             from tqdm import tqdm
 
-            self._bar = tqdm(total=epochs * rows, unit=" rows", unit_scale=True, dynamic_ncols=True)
+            self._bar = tqdm(
+                total=rows and epochs * rows, unit=" rows", unit_scale=True, dynamic_ncols=True
+            )
 
     def start_epoch(self, number: int) -> None:
         if self._bar is not None:

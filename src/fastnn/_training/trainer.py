@@ -1,63 +1,111 @@
 """Updates a private copy of a network's state."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from .._arrays import Array, aligned_zeros
+from .._arrays import Array, aligned_copy, aligned_zeros
 from .._data.examples import Examples
-from .._data.rows import Rows, mean_and_scale, slices
 from .._kernels.memory import aligned_bytes
 from .._model import plans
 from .._model.model import Model
-from .._model.state import Stream, generator
 from .._optimizers import Adam, Optimizer
-from ..layers import Standardize
+from .._planner.steps import clock_for
+from .._schedules import Schedule
 
 
 class Trainer:
-    def __init__(self, model: Model, optimizer: Optimizer | None) -> None:
-        self.architecture, self.threads = model.architecture, model.threads
-        self.state = model.state.copy()
+    def __init__(
+        self,
+        model: Model,
+        optimizer: Optimizer | None,
+        regime: plans.Regime,
+        *,
+        share_moments: bool = False,
+    ) -> None:
+        """With `share_moments`, it updates the model's own, which saves copying them."""
+        self.architecture, self.threads, self.regime = model.architecture, model.threads, regime
+        if all(slot.frozen for slot in self.architecture.weights.values()):
+            raise ValueError("The network has no weights to train; add a layer that is not frozen.")
+        self.state = replace(model.state, moments={}).copy()
         self.optimizer = self._adopt(optimizer)
-        self._gradient = aligned_bytes(self.state.weights.nbytes)
+        self._rule = self.optimizer._rule()
+        kept = model.state.moments if type(self.optimizer) is type(model.state.optimizer) else {}
+        for name in self._rule.moments:
+            moment = kept.get(name)
+            self.state.moments[name] = (
+                self._zeros()
+                if moment is None
+                else moment
+                if share_moments
+                else aligned_copy(moment)
+            )
+        # Only clipping reads the gradient where no layer writes it.
+        self._gradient = (
+            self._zeros() if self.optimizer.clip_norm else aligned_bytes(self.state.weights.nbytes)
+        )
+        self._steps_in_epoch = 0
 
     def current(self) -> Model:
         """A view of the weights, good until the next update."""
         return Model(self.architecture, replace(self.state), self.threads)
 
-    def measure_inputs(self, x: Rows) -> None:
-        """Give each new Standardize layer the statistics of what reaches it."""
-        for number, site in enumerate(self.architecture.placed):
-            if isinstance(site.layer, Standardize) and site.name not in self.state.measured:
-                found = mean_and_scale(self._after_layers(x, number), site.shape[-1])
-                for name, values in zip(("mean", "scale"), found, strict=True):
-                    self.state.statistics[self.architecture.statistics[f"{site.name}.{name}"].span] = values
-                self.state.measured |= {site.name}
+    def snapshot(self) -> Model:
+        return Model(self.architecture, self.state.copy(), self.threads)
 
-    def epoch(self, examples: Examples, batch_size: int, shuffle: bool) -> Iterator[tuple[Array, dict[str, Array]]]:
-        """One pass, pausing every 50 ms or so with the rows it took and their "loss" and "hit"."""
-        state, rows = self.state, len(examples)
-        order = np.arange(rows)
-        if shuffle:
-            generator(state.seed, Stream.SHUFFLE, state.epochs).shuffle(order)
-        state.epochs += 1
-        plan = plans.training(self.architecture, examples.form, self.optimizer, min(batch_size, rows))
-        arrays = state.arrays() | state.moments | {"gradient": self._gradient}
-        for chunk in slices(rows, plans.rows_per_call(plan, examples.most_rows)):
-            count = chunk.stop - chunk.start
-            fed = examples.feed(order[chunk]) | {"clock": self._tick(-(-count // plan.batch_size))}
-            plan.run(count, arrays | fed, self.threads)
-            yield order[chunk], fed
+    def train(
+        self, examples: Examples, batch_size: int, epoch_steps: int | None
+    ) -> Iterator[tuple[Examples, dict[str, Array]]]:
+        """Take the examples in order, pausing every 50 ms or so with those done and their "loss" and "hit"."""
+        if batch_size == 1 and (site := self.architecture.lone_row_batch_norm()):
+            raise ValueError(
+                f"BatchNorm (layer {site.name}) cannot normalise a batch of one row; use larger batches, or freeze it."
+            )
+        plan = plans.training(self.architecture, examples.form, self._rule, self.regime, batch_size)
+        arrays = self.state.arrays() | self.state.moments | {"gradient": self._gradient}
+        for part in examples.parts(plans.rows_per_call(plan, examples.most_rows)):
+            fed = part.feed(self.architecture.dtype) | {
+                "clock": self._tick(-(-len(part) // batch_size), epoch_steps)
+            }
+            plan.run(len(part), arrays | fed, self.threads)
+            yield part, fed
 
-    def _tick(self, steps: int) -> Array:
-        """The `batch_clock` of kernel.h for each of the next steps."""
-        clock = np.empty((steps, 2))
-        clock[:, 0] = np.arange(self.state.moment_steps, self.state.moment_steps + steps)
-        clock[:, 1] = self.optimizer.learning_rate
-        self.state.moment_steps += steps
+    def end_epoch(self) -> None:
+        self.state.epochs += 1
+        self.state.schedule_epochs += 1
+        self._steps_in_epoch = 0
+
+    def _tick(self, steps: int, epoch_steps: int | None) -> Array:
+        state, rate = self.state, self.optimizer.learning_rate
+        rates = self._scheduled(rate, steps, epoch_steps) if isinstance(rate, Schedule) else rate
+        clock = clock_for(
+            steps, seed=state.seed, draws=state.steps, step=state.moment_steps, learning_rate=rates
+        )
+        state.steps += steps
+        state.moment_steps += steps
+        state.schedule_steps += steps
+        self._steps_in_epoch += steps
         return clock
+
+    def _scheduled(self, schedule: Schedule, steps: int, epoch_steps: int | None) -> Array:
+        if schedule.steps:
+            rates = schedule.rate(self.state.schedule_steps + np.arange(steps))
+        elif epoch_steps:
+            rates = schedule.rate(
+                self.state.schedule_epochs + (self._steps_in_epoch + np.arange(steps)) / epoch_steps
+            )
+        else:
+            raise ValueError(
+                f"{schedule!r} counts epochs, whose length is not known here; give it steps= instead."
+            )
+        if schedule.learning_rate and not rates[-1]:
+            warnings.warn(
+                f"{schedule!r} has ended, so the learning rate is 0; pass a longer schedule or another rate.",
+                stacklevel=1,
+            )
+        return rates
 
     def _adopt(self, optimizer: Optimizer | None) -> Optimizer:
         state = self.state
@@ -65,16 +113,11 @@ class Trainer:
         if not isinstance(optimizer, Optimizer):
             raise TypeError(f"optimizer must be one such as nn.Adam(1e-3), but got {optimizer!r}.")
         if type(optimizer) is not type(state.optimizer):
-            state.moments, state.moment_steps = {}, 0
-        kept = state.moments
-        state.moments = {name: kept[name] if name in kept else self._zeros() for name in optimizer._rule().moments}
+            state.moment_steps = 0
+        if optimizer != state.optimizer:
+            state.schedule_steps = state.schedule_epochs = 0
         state.optimizer = optimizer
         return optimizer
 
     def _zeros(self) -> Array:
         return aligned_zeros(self.architecture.weights.size, self.architecture.dtype)
-
-    def _after_layers(self, x: Rows, count: int) -> Iterator[Array]:
-        model = self.current()
-        for chunk in x.chunks(1 << 16):
-            yield model.outputs(Rows(x.take(chunk), x.name), count) if count else x.take(chunk)

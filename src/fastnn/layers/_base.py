@@ -1,8 +1,9 @@
 """What a layer is, and what it may ask of the network around it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 from .._description import Description
 from .._planner.program import Program, Shape, Tensor, Weight
@@ -14,6 +15,10 @@ class Site(Protocol):
     """One layer's place in a network that is being traced."""
 
     program: Program
+    number: int  # from 1, and unlike any other layer's
+    training: bool  # use noise and the batch's own moments
+    learning: bool  # also update running statistics
+    frozen: bool
     before_rectifier: bool
     flops: int  # for one row's forward pass, set by layers that multiply
 
@@ -21,6 +26,9 @@ class Site(Protocol):
 
     def statistic(self, name: str, size: int, start: float) -> Buffer:
         """Doubles that are measured from the data, not trained."""
+
+    def branch(self, name: str, layers: Sequence["Layer"], x: Tensor) -> Tensor:
+        """x after layers that are nested in this one."""
 
 
 class Kind(Enum):
@@ -33,7 +41,9 @@ class Kind(Enum):
 
 @dataclass(frozen=True, repr=False)
 class Layer(Description):
-    """The base of all layers."""
+    """The base of all layers. With ``frozen=True``, training changes nothing in a layer."""
+
+    frozen: bool = field(default=False, kw_only=True)
 
     _kind: ClassVar[Kind] = Kind.OTHER
 
@@ -42,7 +52,12 @@ class Layer(Description):
         raise NotImplementedError
 
 
-def expect_images(x: Tensor) -> None:
-    if len(x.shape) != 3:
-        mend = "add a channel axis to input_shape" if len(x.shape) == 2 else "put it before any Dense"
-        raise ValueError(f"it needs images (height, width, channels), but gets {x.shape}; {mend}.")
+def checked_layers(layers: Any) -> tuple[Layer, ...]:
+    if not isinstance(layers, Iterable):
+        raise TypeError(f"layers must be a list, such as [{layers!r}].")
+    layers = tuple(layers)
+    for number, layer in enumerate(layers):
+        if not isinstance(layer, Layer):
+            mend = f"; call it, as in {layer.__name__}()" if isinstance(layer, type) else ""
+            raise TypeError(f"Layer {number} is {layer!r}, which is not a fastnn layer{mend}.")
+    return tuple(layers)

@@ -1,13 +1,15 @@
 """Layers that centre and scale."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
+from .._options import real_number
 from .._planner import rows
-from .._planner.program import Tensor
-from ._base import Layer, Site
+from .._planner.batch_norm import batch_norm
+from .._planner.program import Tensor, Weight
+from ._base import Kind, Layer, Site
+from ._initializers import Start
 
 
-@dataclass(frozen=True, repr=False)
 class Standardize(Layer):
     """``(x - mean) * scale``, for each channel of an image or feature of a table.
 
@@ -16,5 +18,56 @@ class Standardize(Layer):
     """
 
     def _build(self, site: Site, x: Tensor) -> Tensor:
-        mean, scale = site.statistic("mean", x.shape[-1], 0), site.statistic("scale", x.shape[-1], 1)
+        mean, scale = (
+            site.statistic("mean", x.shape[-1], 0),
+            site.statistic("scale", x.shape[-1], 1),
+        )
         return rows.standardize(site.program, x, mean, scale)
+
+
+@dataclass(frozen=True, repr=False)
+class BatchNorm(Layer):
+    """Normalises each channel or feature, then scales it by a weight and adds a bias.
+
+    Training uses each batch's own mean and variance, and keeps running averages of them for
+    everything else. A frozen layer always uses those, and leaves them alone.
+
+    Parameters
+    ----------
+    momentum : float
+        The newest batch's share in the averages, which owe nothing to their starting values.
+    epsilon : float
+        Added to the variance.
+    """
+
+    _: KW_ONLY
+    momentum: float = 0.1
+    epsilon: float = 1e-5
+
+    _kind = Kind.NEUTRAL
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._settle(
+            momentum=real_number(self.momentum, "momentum", 0, 1, strictly=True),
+            epsilon=real_number(self.epsilon, "epsilon", strictly=True),
+        )
+
+    def _build(self, site: Site, x: Tensor) -> Tensor:
+        channels = x.shape[-1]
+        weight, _ = (
+            site.weight(name, (channels,), Start(start))
+            for name, start in (("weight", 1), ("bias", 0))
+        )
+        mean = site.statistic("mean", channels, 0)
+        variance, mass = site.statistic("variance", channels, 1), site.statistic("mass", 1, 0)
+        # What is declared in turn lies in turn, and the kernels take each group as one.
+        value, gradient = weight.value, weight.gradient
+        both = Weight(
+            replace(value, size=2 * value.size), gradient and replace(gradient, size=2 * value.size)
+        )
+        running = replace(mean, size=mean.size + variance.size + mass.size)
+        from_batch, momentum = site.training and not site.frozen, self.momentum * site.learning
+        return batch_norm(
+            site.program, x, self.epsilon, from_batch, momentum, running, weights=both
+        )

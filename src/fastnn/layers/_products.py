@@ -1,15 +1,17 @@
 """The layers that multiply by weights."""
 
 import math
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
+from typing import ClassVar
 
-from .._description import plain
 from .._options import one_of, whole_number
-from .._planner import products
+from .._planner.convolution import convolution, transposed_convolution
+from .._planner.dense import dense
 from .._planner.program import Shape, Tensor, Weight
-from .._planner.window import Padding, Pair, Window
-from ._base import Layer, Site, expect_images
+from .._planner.window import Padding, Pair, Window, pair
+from ._base import Layer, Site
 from ._initializers import INITS, Init, Start, start_for
+from ._windows import over_images, window_for
 
 
 @dataclass(frozen=True, repr=False)
@@ -19,6 +21,7 @@ class _Product(Layer):
     init: Init = "auto"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._settle(bias=bool(self.bias), init=one_of(self.init, "init", INITS))
 
     def _weights(
@@ -52,11 +55,59 @@ class Dense(_Product):
     def _build(self, site: Site, x: Tensor) -> Tensor:
         weight, bias = self._weights(site, (x.size, self.units), self.units, x.size, self.units)
         site.flops = 2 * x.size * self.units
-        return products.dense(site.program, x, self.units, weight, bias)
+        return dense(site.program, x, self.units, weight, bias)
 
 
 @dataclass(frozen=True, repr=False)
-class Conv2d(_Product):
+class _Convolution(_Product):
+    channels: int
+    kernel_size: Pair
+    _: KW_ONLY
+    stride: Pair = 1
+    padding: Padding = 0
+    dilation: Pair = 1
+    groups: int = 1
+
+    _dimensions: ClassVar[int] = 2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._window()
+        self._settle(
+            channels=whole_number(self.channels, "channels"),
+            groups=whole_number(self.groups, "groups"),
+        )
+
+    def _window(self) -> Window:
+        return window_for(
+            self._dimensions, self.kernel_size, self.stride, self.padding, self.dilation
+        )
+
+    def _build(self, site: Site, x: Tensor) -> Tensor:
+        return over_images(self._dimensions, x, lambda image: self._convolve(site, image))
+
+    def _per_group(self, x: Tensor) -> tuple[int, int]:
+        """Channels in and out."""
+        if x.shape[-1] % self.groups or self.channels % self.groups:
+            raise ValueError(
+                f"groups ({self.groups}) must divide both the {x.shape[-1]} channels that it gets "
+                f"and the {self.channels} that it gives."
+            )
+        return x.shape[-1] // self.groups, self.channels // self.groups
+
+    def _convolve(self, site: Site, x: Tensor) -> Tensor:
+        window, (inputs, outputs) = self._window(), self._per_group(x)
+        taps, shape = (
+            math.prod(window.taps),
+            (*window.taps[-self._dimensions :], inputs, self.channels),
+        )
+        weights = self._weights(site, shape, self.channels, taps * inputs, taps * outputs)
+        y = convolution(site.program, x, window, self.channels, self.groups, *weights)
+        site.flops = 2 * taps * inputs * y.size
+        return y
+
+
+class Conv2d(_Convolution):
     """Convolution of ``(height, width, channels)`` images.
 
     Parameters
@@ -71,38 +122,38 @@ class Conv2d(_Product):
         As for `Dense`.
     """
 
-    channels: int
-    kernel_size: Pair
-    _: KW_ONLY
-    stride: Pair = 1
-    padding: Padding = 0
-    dilation: Pair = 1
-    groups: int = 1
+
+class Conv1d(_Convolution):
+    """`Conv2d` for ``(length, channels)`` signals. The weight is ``(k, in/groups, channels)``.
+
+    The padding is an int, (before, after), "same" or "valid".
+    """
+
+    _dimensions = 1
+
+
+@dataclass(frozen=True, repr=False)
+class ConvTranspose2d(_Convolution):
+    """The transpose of `Conv2d`, which enlarges images, with the same options.
+
+    The weight is ``(kh, kw, channels/groups, in)``. Padding is cut from the result, and "same"
+    gives ``size * stride``. `output_padding`, below the stride, is added to the far edge.
+    """
+
+    output_padding: Pair = field(default=0, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._window()
-        geometry = ("kernel_size", "stride", "padding", "dilation")
-        self._settle(
-            channels=whole_number(self.channels, "channels"),
-            groups=whole_number(self.groups, "groups"),
-            **{name: plain(getattr(self, name)) for name in geometry},
+        pair(self.output_padding, "output_padding", 0)
+
+    def _convolve(self, site: Site, x: Tensor) -> Tensor:
+        window, (inputs, outputs) = self._window(), self._per_group(x)
+        taps, extra = math.prod(window.taps), pair(self.output_padding, "output_padding", 0)
+        fan_in = inputs * max(1, taps / math.prod(window.stride))  # a stride spreads the taps out
+        weights = self._weights(
+            site, (*window.taps, outputs, x.shape[-1]), self.channels, fan_in, taps * outputs
         )
-
-    def _window(self) -> Window:
-        return Window.parse(self.kernel_size, self.stride, self.padding, self.dilation)
-
-    def _build(self, site: Site, x: Tensor) -> Tensor:
-        expect_images(x)
-        window, inputs = self._window(), x.shape[-1]
-        if inputs % self.groups or self.channels % self.groups:
-            raise ValueError(
-                f"groups ({self.groups}) must divide both the {inputs} channels that it gets and "
-                f"the {self.channels} that it gives."
-            )
-        shape = (*window.taps, inputs // self.groups, self.channels)
-        fan_in, fan_out = math.prod(shape[:-1]), math.prod(window.taps) * self.channels / self.groups
-        weight, bias = self._weights(site, shape, self.channels, fan_in, fan_out)
-        y = products.convolution(site.program, x, window, self.channels, self.groups, weight, bias)
-        site.flops = 2 * fan_in * y.size
-        return y
+        site.flops = 2 * taps * outputs * x.size
+        return transposed_convolution(
+            site.program, x, window, extra, self.channels, self.groups, *weights
+        )

@@ -6,30 +6,70 @@ dense weights ``(in, out)``. float32 and float64 are kept; other and mixed types
 """
 
 from ._activations import (
-    cross_entropy,
+    gelu,
+    gelu_backward,
     hardmax,
+    leaky_relu,
+    leaky_relu_backward,
     log_softmax,
     log_softmax_backward,
     relu,
     relu_backward,
+    sigmoid,
+    sigmoid_backward,
     softmax,
+    softmax_backward,
+    tanh,
+    tanh_backward,
 )
+from ._convolution import conv2d, conv2d_backward, conv_transpose2d, conv_transpose2d_backward
 from ._dense import dense, dense_backward, matmul
-from ._images import conv2d, conv2d_backward, max_pool2d, max_pool2d_backward
+from ._losses import binary_cross_entropy, cross_entropy, huber, mae, mse
+from ._pooling import (
+    avg_pool2d,
+    avg_pool2d_backward,
+    max_pool2d,
+    max_pool2d_backward,
+    upsample2d,
+    upsample2d_backward,
+)
+from ._training import batch_norm, batch_norm_backward, dropout
 
 __all__ = [
+    "avg_pool2d",
+    "avg_pool2d_backward",
+    "batch_norm",
+    "batch_norm_backward",
+    "binary_cross_entropy",
     "conv2d",
     "conv2d_backward",
+    "conv_transpose2d",
+    "conv_transpose2d_backward",
     "cross_entropy",
     "dense",
     "dense_backward",
+    "dropout",
+    "gelu",
+    "gelu_backward",
     "hardmax",
+    "huber",
+    "leaky_relu",
+    "leaky_relu_backward",
     "log_softmax",
     "log_softmax_backward",
+    "mae",
     "matmul",
     "max_pool2d",
     "max_pool2d_backward",
+    "mse",
     "relu",
     "relu_backward",
+    "sigmoid",
+    "sigmoid_backward",
     "softmax",
+    "softmax_backward",
+    "tanh",
+    "tanh_backward",
+    "upsample2d",
+    "upsample2d_backward",
 ]

@@ -1,25 +1,32 @@
-"""ReLU, softmax and its relatives."""
+"""Functions of each value, and softmax with its relatives."""
 
-import functools
+import math
 import operator
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import Array, as_numbers, first_row
+from .._arrays import Array
 from .._kernels.direct import Kernel
-from .._kernels.plan import Plan
-from .._planner import losses
-from .._planner.program import Program, Tensor, capacity_for
-from .._planner.steps import EXP_WORK, MOVE_WORK
+from .._options import real_number
+from .._planner import pointwise
+from .._planner.steps import MOVE_WORK
 from ._operands import expect_shape, floats
 
-_relu = Kernel("relu", MOVE_WORK)
-_relu_gradient = Kernel("relu_gradient", MOVE_WORK)
-_softmax = Kernel("softmax", EXP_WORK)
-_log_softmax = Kernel("log_softmax", EXP_WORK)
-_log_softmax_gradient = Kernel("log_softmax_gradient", EXP_WORK)
+
+def _kernels(function: pointwise.Function) -> tuple[Kernel, Kernel]:
+    return Kernel(function.kernel, function.work), Kernel(
+        f"{function.kernel}_gradient", function.work
+    )
+
+
+_relu, _relu_gradient = _kernels(pointwise.RELU)
+_leaky_relu, _leaky_relu_gradient = _kernels(pointwise.LEAKY_RELU)
+_gelu, _gelu_gradient = _kernels(pointwise.GELU)
+_sigmoid, _sigmoid_gradient = _kernels(pointwise.SIGMOID)
+_tanh, _tanh_gradient = _kernels(pointwise.TANH)
+_softmax, _softmax_gradient = _kernels(pointwise.SOFTMAX)
+_log_softmax, _log_softmax_gradient = _kernels(pointwise.LOG_SOFTMAX)
 _hardmax = Kernel("hardmax", 3 * MOVE_WORK)
 
 
@@ -30,9 +37,49 @@ def relu(x: ArrayLike) -> Array:
 
 def relu_backward(grad: ArrayLike, x: ArrayLike) -> Array:
     """`grad`, with 0 wherever ``x <= 0``. Both have the same shape."""
-    grad, x = floats("grad x", grad, x)
-    expect_shape("relu_backward", "grad", grad, x.shape)
-    return _relu_gradient(x, grad)
+    return _relu_gradient(*_alike("relu_backward", x, grad))
+
+
+def leaky_relu(x: ArrayLike, slope: float = 0.01) -> Array:
+    """x where it is positive, and ``slope * x`` elsewhere."""
+    (x,) = floats("x", x)
+    return _leaky_relu(x, None, -1, real_number(slope, "slope", -math.inf))
+
+
+def leaky_relu_backward(grad: ArrayLike, x: ArrayLike, slope: float = 0.01) -> Array:
+    """The gradient of `leaky_relu`'s x, given that of its result."""
+    x, grad = _alike("leaky_relu_backward", x, grad)
+    return _leaky_relu_gradient(x, grad, -1, real_number(slope, "slope", -math.inf))
+
+
+def gelu(x: ArrayLike) -> Array:
+    """x times the standard normal distribution function of x: the exact form, not tanh's."""
+    return _gelu(*floats("x", x))
+
+
+def gelu_backward(grad: ArrayLike, x: ArrayLike) -> Array:
+    """The gradient of `gelu`'s x, given that of its result."""
+    return _gelu_gradient(*_alike("gelu_backward", x, grad))
+
+
+def sigmoid(x: ArrayLike) -> Array:
+    """``1 / (1 + exp(-x))``, without overflow."""
+    return _sigmoid(*floats("x", x))
+
+
+def sigmoid_backward(grad: ArrayLike, output: ArrayLike) -> Array:
+    """The gradient of `sigmoid`'s input, from its `output` and that output's gradient."""
+    return _sigmoid_gradient(*_alike("sigmoid_backward", output, grad))
+
+
+def tanh(x: ArrayLike) -> Array:
+    """The hyperbolic tangent of each value."""
+    return _tanh(*floats("x", x))
+
+
+def tanh_backward(grad: ArrayLike, output: ArrayLike) -> Array:
+    """The gradient of `tanh`'s input, from its `output` and that output's gradient."""
+    return _tanh_gradient(*_alike("tanh_backward", output, grad))
 
 
 def log_softmax(x: ArrayLike, axis: int = -1) -> Array:
@@ -43,8 +90,7 @@ def log_softmax(x: ArrayLike, axis: int = -1) -> Array:
 
 def log_softmax_backward(grad: ArrayLike, output: ArrayLike, axis: int = -1) -> Array:
     """The gradient of `log_softmax`'s input, from its `output` and that output's gradient."""
-    grad, output = floats("grad output", grad, output)
-    expect_shape("log_softmax_backward", "grad", grad, output.shape)
+    output, grad = _alike("log_softmax_backward", output, grad)
     return _log_softmax_gradient(output, grad, _axis_of(output, axis))
 
 
@@ -54,53 +100,22 @@ def softmax(x: ArrayLike, axis: int = -1) -> Array:
     return _softmax(x, None, _axis_of(x, axis))
 
 
+def softmax_backward(grad: ArrayLike, output: ArrayLike, axis: int = -1) -> Array:
+    """The gradient of `softmax`'s input, from its `output` and that output's gradient."""
+    output, grad = _alike("softmax_backward", output, grad)
+    return _softmax_gradient(output, grad, _axis_of(output, axis))
+
+
 def hardmax(x: ArrayLike, axis: int = -1) -> Array:
     """1 at the first maximum along `axis` and 0 elsewhere; all NaN where any value is."""
     (x,) = floats("x", x)
     return _hardmax(x, None, _axis_of(x, axis))
 
 
-def cross_entropy(logits: ArrayLike, labels: ArrayLike) -> tuple[float, Array]:
-    """Softmax cross-entropy and its gradient.
-
-    Parameters
-    ----------
-    logits : (n, classes) array
-    labels : (n,) array of whole numbers in ``0..classes-1``
-
-    Returns
-    -------
-    loss : float
-        The mean over the rows.
-    gradient : (n, classes) array
-        ``(softmax(logits) - one_hot(labels)) / n``
-    """
-    (logits,) = floats("logits", logits)
-    if logits.ndim != 2 or logits.size == 0:
-        raise ValueError(f"cross_entropy needs logits (n, classes), not empty, but got {logits.shape}.")
-    rows, classes = logits.shape
-    labels = as_numbers(labels, "labels")
-    expect_shape("cross_entropy", "labels", labels, (rows,))
-    bad = (labels < 0) | (labels >= classes)
-    if labels.dtype.kind == "f":
-        bad |= labels != np.floor(labels)
-    if bad.any():
-        raise ValueError(
-            f"cross_entropy needs whole labels in 0..{classes - 1}, "
-            f"but row {first_row(bad)} has {labels[first_row(bad)]}."
-        )
-    loss, gradient = np.empty(rows), np.empty_like(logits)
-    arrays = {"x": logits, "labels": np.require(labels, np.int64, "AC"), "loss": loss, "dx": gradient}
-    _cross_entropy_plan(logits.dtype, classes, capacity_for(rows)).run(rows, arrays)
-    return float(loss.sum()) / rows, gradient
-
-
-@functools.lru_cache(64)
-def _cross_entropy_plan(dtype: np.dtype[Any], classes: int, capacity: int) -> Plan:
-    program = Program(dtype)
-    logits = Tensor(program.rows(classes, "x"), (classes,))
-    losses.cross_entropy(program, logits, average=True, count_hits=False).array = "dx"
-    return program.compile(capacity)
+def _alike(operation: str, x: ArrayLike, grad: ArrayLike) -> tuple[Array, Array]:
+    x, grad = floats("x grad", x, grad)
+    expect_shape(operation, "grad", grad, x.shape)
+    return x, grad
 
 
 def _axis_of(x: Array, axis: int) -> int:

@@ -20,3 +20,9 @@ def floats(names: str, *values: Any, strided: bool = False) -> tuple[Array, ...]
 def expect_shape(operation: str, name: str, array: Array, shape: tuple[int, ...]) -> None:
     if array.shape != shape:
         raise ValueError(f"{operation} needs {name} of shape {shape}, but got {array.shape}.")
+
+
+def check_images(operation: str, x: Array) -> None:
+    if x.ndim != 4 or 0 in x.shape[1:]:
+        mend = "; add the missing axis with x[..., None] or x[None]" if x.ndim == 3 else ""
+        raise ValueError(f"{operation} needs images (n, h, w, c), but got {x.shape}{mend}.")

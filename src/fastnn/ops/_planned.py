@@ -14,15 +14,25 @@ from ._operands import expect_shape
 Operation = Callable[..., Tensor]  # takes the program, x, the options, then weights by name
 
 
-def forward(operation: Operation, options: tuple[Hashable, ...], x: Array, **weights: Array) -> Array:
+def forward(
+    operation: Operation,
+    options: tuple[Hashable, ...],
+    x: Array,
+    given: dict[str, Array] | None = None,
+    **weights: Array,
+) -> Array:
     plan, shape = _plan(operation, options, x, weights, False)
     y = np.empty((len(x), *shape), x.dtype)
-    plan.run(len(x), {"x": x, "y": y, **weights})
+    plan.run(len(x), {"x": x, "y": y, **weights, **(given or {})})
     return y
 
 
 def backward(
-    name: str, operation: Operation, options: tuple[Hashable, ...], grad: Array, x: Array,
+    name: str,
+    operation: Operation,
+    options: tuple[Hashable, ...],
+    grad: Array,
+    x: Array,
     **weights: Array,
 ) -> tuple[Array, ...]:
     """The gradients of x and of each weight."""
@@ -35,7 +45,10 @@ def backward(
 
 
 def _plan(
-    operation: Operation, options: tuple[Hashable, ...], x: Array, weights: dict[str, Array],
+    operation: Operation,
+    options: tuple[Hashable, ...],
+    x: Array,
+    weights: dict[str, Array],
     backward: bool,
 ) -> tuple[Plan, Shape]:
     sizes = tuple([(name, array.size) for name, array in weights.items()])
@@ -55,7 +68,9 @@ def _compile(
     program = Program(dtype)
     x = Tensor(program.rows(int(np.prod(shape)), "x"), shape, needs_gradient=backward)
     weights = {
-        name: Weight(program.fixed(size, name), program.fixed(size, f"d{name}") if backward else None)
+        name: Weight(
+            program.fixed(size, name), program.fixed(size, f"d{name}") if backward else None
+        )
         for name, size in weight_sizes
     }
     y = operation(program, x, *options, **weights)

@@ -87,8 +87,7 @@ static void spread_taps(const task *t, range images, range lines) {
     real *dx = (real *)t->arrays.dx + images.begin * dx_image;
     const real *dy = (const real *)t->arrays.dy + images.begin * dy_image;
     for (isize image = 0; image < count; image++) {
-        memset(dx + image * dx_image + lines.begin * dx_line, 0,
-               (lines.end - lines.begin) * dx_line * sizeof(real));
+        fill_pixels(dx + image * dx_image + lines.begin * dx_line, (lines.end - lines.begin) * o->width.size, o->inputs, t->arrays.bias);
     }
     for (isize tap = 0; tap < o->height.taps * o->width.taps; tap++) {
         const isize tap_y = tap / o->width.taps, tap_x = tap % o->width.taps;
@@ -115,7 +114,8 @@ static void spread_taps(const task *t, range images, range lines) {
     }
 }
 
-/* dx, unpadded, from dy and the weights packed transposed. */
+/* dx, unpadded, from dy and the weights packed transposed. With a bias, this is also the forward
+ * pass of a transposed convolution. */
 static void convolve_input_gradient(const task *t) {
     const step_options *o = t->options;
     const isize height = o->height.size;

@@ -63,7 +63,7 @@ static void depthwise_input_gradient(const task *t) {
     for (isize line = lines.begin; line < lines.end; line++) {
         const isize image = line / o->height.size, y = line % o->height.size;
         real *dx = (real *)t->arrays.dx + line * o->width.size * channels;
-        memset(dx, 0, o->width.size * channels * sizeof(real));
+        fill_pixels(dx, o->width.size, channels, t->arrays.bias);
         for (isize tap_y = 0; tap_y < o->height.taps; tap_y++) {
             const range ys = outputs_reaching(&o->height, tap_y, (range){y, y + 1});
             if (ys.end <= ys.begin) continue;

@@ -17,7 +17,7 @@ enum { SCRATCH_BYTES = 1280 * 1024 };
 typedef struct {
     isize size, outputs; /* positions in the image and in the result */
     isize taps, stride, dilation;
-    isize before; /* padding ahead of the image */
+    isize before, after; /* padding */
 } window_axis;
 
 typedef enum { SOURCE_UINT8, SOURCE_FLOAT32, SOURCE_FLOAT64 } source_type;
@@ -26,18 +26,21 @@ typedef enum { SOURCE_UINT8, SOURCE_FLOAT32, SOURCE_FLOAT64 } source_type;
 typedef struct {
     isize inputs, outputs; /* channels, or features of a table */
     isize positions;       /* pixels in a row, where their arrangement does not matter */
+    isize lines;           /* how many times a row holds `inputs` values, for functions of them */
     window_axis height, width;
     isize groups;
     isize x_row, x_column, weight_row, weight_column; /* strides in elements, for matmul */
     isize slabs;
+    isize stream; /* tells one user of random numbers from another */
     source_type source;
-    bool packed, transposed, skip_zeros, rectify, average, nesterov;
-    double momentum, beta1, beta2, epsilon;
+    bool packed, transposed, skip_zeros, rectify, average, count_padding, nesterov;
+    double slope, rate, smoothing, delta;
+    double momentum, beta1, beta2, epsilon, decay, decoupled_decay, clip_norm;
 } step_options;
 
 /* The arrays that a step can name; those it does not name are NULL. */
 #define OPERANDS(X)                                                                                \
-    X(x) X(y) X(dx) X(dy) X(weight) X(dweight) X(bias) X(gate) X(index) X(mean) X(scale) X(poison) \
+    X(x) X(other) X(y) X(dx) X(dy) X(weight) X(dweight) X(bias) X(gate) X(index) X(mean) X(scale) X(poison) \
     X(loss) X(hit) X(clock) X(moment) X(square)
 
 typedef struct {
@@ -52,8 +55,9 @@ enum { OPERAND_COUNT = sizeof(step_arrays) / sizeof(void *) };
 
 /* What `clock` points to. */
 typedef struct {
-    double step; /* updates made before this one */
+    double step; /* the optimiser's updates before this one */
     double learning_rate;
+    double seed, draws; /* whole numbers that name this batch's random numbers */
 } batch_clock;
 
 /* One thread's turn at a step.
@@ -64,7 +68,7 @@ typedef struct {
 typedef struct {
     step_arrays arrays; /* already moved to this task's first row and slab */
     const step_options *options;
-    isize rows, batch_rows;
+    isize first_row, rows, batch_rows;
     isize share, shares;
     isize part, parts;
     bool accumulate; /* the slab already holds earlier rows' terms */

@@ -1,35 +1,152 @@
-/* Losses of x (rows, inputs). Each writes every row's `loss`, as a double, and the gradient dx of
- * their sum or, with `average`, of their mean over the batch. */
+/* Losses of x (rows, inputs), against the targets in `other` or the class numbers in `index`.
+ *
+ * Each writes every row's `loss`, as a double, and the gradient dx of their sum or, with `average`,
+ * of their mean over the batch. The optional `weight` scales each row, and the optional `hit` gets
+ * the share of its answers that are right. */
 #include "softmax.h"
 
-/* Whether `label` is the first maximum of the row. */
-INLINE bool is_predicted(const real *row, isize classes, isize label) {
-    int beaten = 0;
-    for (isize j = 0; j < label; j++) beaten |= row[j] >= row[label];
-    for (isize j = label + 1; j < classes; j++) beaten |= row[j] > row[label];
-    return !beaten;
+INLINE real row_weight(const task *t, isize row) {
+    return t->arrays.weight ? ((const real *)t->arrays.weight)[row] : 1;
 }
 
-/* Softmax cross-entropy against the classes in `index`. The optional `hit` marks right answers. */
+INLINE real gradient_scale(const task *t) { return t->options->average ? 1.0 / t->batch_rows : 1; }
+
+/* A row of weight 0 counts for nothing, even if its loss is infinite. */
+INLINE void record(const task *t, isize row, double loss, real hit) {
+    const real weight = row_weight(t, row);
+    ((double *)t->arrays.loss)[row] = weight ? weight * loss : 0;
+    if (t->arrays.hit) ((real *)t->arrays.hit)[row] = hit;
+}
+
+INLINE isize first_maximum(const real *row, isize length) {
+    isize first = 0;
+    if (length >= SHORT_ROW) {
+        const real top = bundle_max((bundle){true, length, 1, LANES, row, NULL, NULL})[0];
+        while (first + 1 < length && row[first] != top) first++;
+        return first;
+    }
+    real top = row[0];
+    for (isize j = 1; j < length; j++) {
+        first += (j - first) & -(isize)(row[j] > top); /* a branch here would be a coin toss */
+        top = row[j] > top ? row[j] : top;
+    }
+    return first;
+}
+
+/* Turns one row of log-probabilities into its gradient, for any targets, and returns its loss. */
+static double soft_row(const task *t, isize row, isize label, real *dx) {
+    const isize classes = t->options->inputs;
+    const real smoothing = t->options->smoothing, scale = gradient_scale(t) * row_weight(t, row);
+    const real *targets = t->arrays.other ? (const real *)t->arrays.other + row * classes : NULL;
+    running_sum loss = {0}, mass = {0};
+    if (targets) EACH_VECTOR(j, n, 0, classes, add_term(&mass, load_some(targets + j, n)));
+    const vec total = targets ? lane_sum(mass.total + mass.recent) * (1 - smoothing) + smoothing : splat(1);
+    EACH_VECTOR(j, n, 0, classes, {
+        vec target = targets ? load_some(targets + j, n) : keep(lane_numbers() == (whole)(label - j), splat(1));
+        target = target * (1 - smoothing) + smoothing / classes;
+        const vec log_p = load_some(dx + j, n);
+        add_term(&loss, drop(target == 0, target * log_p));
+        store_some(dx + j, (exp_nonpositive(log_p) * total - target) * scale, n);
+    });
+    return 0 - lane_sum(loss.total + loss.recent)[0];
+}
+
+/* Softmax cross-entropy, with the targets moved a share `smoothing` towards uniform. */
 static void cross_entropy(const task *t) {
     const isize classes = t->options->inputs;
-    const real scale = t->options->average ? 1.0 / t->batch_rows : 1;
-    const real *x = t->arrays.x;
+    const bool plain = !t->arrays.other && !t->arrays.weight && !t->options->smoothing;
+    const real *x = t->arrays.x, *targets = t->arrays.other, scale = gradient_scale(t);
     const int64_t *labels = t->arrays.index;
     real *dx = t->arrays.dx;
-    double *loss = t->arrays.loss;
-    bool *hit = t->arrays.hit;
     const range own = part_of(t, t->rows, 1);
     const isize span = classes < SHORT_ROW ? 8 * LANES : 1; /* rows that stay in L1 */
     for (isize first = own.begin; first < own.end; first += span) {
         const range rows = {first, min(first + span, own.end)};
         along_rows(log_softmax_bundle, rows, classes, x, NULL, dx);
         for (isize row = rows.begin; row < rows.end; row++) {
-            loss[row] = 0 - dx[row * classes + labels[row]];
-            if (hit) hit[row] = is_predicted(x + row * classes, classes, labels[row]);
+            const isize at = row * classes, label = labels ? labels[row] : first_maximum(targets + at, classes);
+            const bool hit = t->arrays.hit && first_maximum(x + at, classes) == label;
+            record(t, row, plain ? 0 - dx[at + label] : soft_row(t, row, label, dx + at), hit);
         }
+        if (!plain) continue;
         EACH_VECTOR(i, n, rows.begin * classes, rows.end * classes,
                     store_some(dx + i, exp_nonpositive(load_some(dx + i, n)) * scale, n));
         for (isize row = rows.begin; row < rows.end; row++) dx[row * classes + labels[row]] -= scale;
     }
 }
+
+INLINE real sum_of(const real *values, isize count) {
+    if (count == 1) return values[0];
+    vec sum = {0};
+    EACH_VECTOR(i, n, 0, count, sum += load_some(values + i, n));
+    return lane_sum(sum)[0];
+}
+
+/* One output's loss and its slope. */
+typedef vec output_loss(vec x, vec target, const step_options *o, vec *slope);
+
+/* A row's loss is the mean of its outputs' losses. */
+INLINE void mean_over_outputs(const task *t, output_loss function) {
+    enum { SPAN = 2048 };
+    const step_options options = *t->options;
+    const isize size = options.inputs, rows_at_once = max(1, SPAN / size);
+    const real *x = t->arrays.x, *targets = t->arrays.other, scale = gradient_scale(t) / size;
+    real *dx = t->arrays.dx, *losses = t->scratch, *hits = losses + SPAN + LANES;
+    const range own = part_of(t, t->rows, 1);
+    for (isize first = own.begin; first < own.end; first += rows_at_once) {
+        /* Short rows go through the vectors many at a time, and long ones a span at a time. */
+        const isize rows = min(rows_at_once, own.end - first);
+        double loss = 0, hit = 0;
+        for (isize done = 0; done < size; done += SPAN) {
+            const isize at = first * size + done, length = min(SPAN, size - done);
+            EACH_VECTOR(i, n, 0, rows * length, {
+                vec slope, output = load_some(x + at + i, n), target = load_some(targets + at + i, n);
+                store(losses + i, function(output, target, &options, &slope));
+                if (t->arrays.hit) store(hits + i, keep((output > 0) == (target > (real)0.5), splat(1)));
+                store_some(dx + at + i, slope * scale, n);
+            });
+            for (isize row = 0; row < rows; row++) {
+                loss += sum_of(losses + row * length, length);
+                if (t->arrays.hit) hit += sum_of(hits + row * length, length);
+                if (done + length < size) continue;
+                record(t, first + row, loss / size, hit / size);
+                loss = hit = 0;
+            }
+        }
+        for (isize row = first; t->arrays.weight && row < first + rows; row++) {
+            EACH_VECTOR(i, n, row * size, (row + 1) * size, store_some(dx + i, load_some(dx + i, n) * row_weight(t, row), n));
+        }
+    }
+}
+
+INLINE vec squared_error(vec x, vec target, const step_options *o, vec *slope) {
+    (void)o;
+    *slope = 2 * (x - target);
+    return (x - target) * (x - target);
+}
+
+INLINE vec absolute_error(vec x, vec target, const step_options *o, vec *slope) {
+    (void)o;
+    *slope = keep(x > target, splat(1)) - keep(x < target, splat(1));
+    return -negative_magnitude(x - target);
+}
+
+INLINE vec huber_error(vec x, vec target, const step_options *o, vec *slope) {
+    const vec error = x - target, limit = splat(-o->delta);
+    *slope = -larger(limit, -larger(limit, error));
+    return *slope * (error - *slope / 2);
+}
+
+/* -t·ln σ(x) - (1 - t)·ln σ(-x), in a form that neither overflows nor cancels. */
+INLINE vec logistic_error(vec x, vec target, const step_options *o, vec *slope) {
+    target = target * (real)(1 - o->smoothing) + (real)(o->smoothing / 2);
+    const vec small = exp_nonpositive(negative_magnitude(x)), tail = small / (1 + small);
+    const vec wrong_side = choose(x < 0, -target, 1 - target);
+    *slope = wrong_side + choose(x < 0, tail, -tail);
+    return drop(wrong_side == 0, wrong_side * x) + log1p_nonnegative(small);
+}
+
+static void mse(const task *t) { mean_over_outputs(t, squared_error); }
+static void mae(const task *t) { mean_over_outputs(t, absolute_error); }
+static void huber(const task *t) { mean_over_outputs(t, huber_error); }
+static void binary_cross_entropy(const task *t) { mean_over_outputs(t, logistic_error); }

@@ -84,16 +84,12 @@ static void max_pool_gradient(const task *t) {
     const step_options *o = t->options;
     const window_axis *height = &o->height, *width = &o->width;
     const isize dx_line = width->size * o->inputs, dy_line = width->outputs * o->inputs;
-    const bool tiled = height->stride >= height->taps && width->stride == width->taps &&
-                       !width->before && width->outputs * width->taps <= width->size;
     const range lines = part_of(t, t->rows * height->size, 1);
     for (isize line = lines.begin; line < lines.end; line++) {
         const isize image = line / height->size, y = line % height->size + height->before;
-        const range ys = {ceil_div(max(0, y - height->taps + 1), height->stride),
-                          min(height->outputs, y / height->stride + 1)};
+        const range ys = outputs_covering(height, line % height->size);
         real *dx = (real *)t->arrays.dx + line * dx_line;
-        const isize overwritten = tiled && ys.begin < ys.end ? dy_line * width->taps : 0;
-        if (overwritten < dx_line) memset(dx + overwritten, 0, (dx_line - overwritten) * sizeof(real));
+        const bool tiled = clear_unless_tiled(o, ys, dx);
         for (isize out_y = ys.begin; out_y < ys.end; out_y++) {
             const isize at = (image * height->outputs + out_y) * dy_line;
             const real *dy = (const real *)t->arrays.dy + at, *index = (const real *)t->arrays.index + at;

@@ -68,14 +68,22 @@ static void gather(const task *t) {
     }
 }
 
-/* y = x + the row's poison, so that a bad row shows even if its values never reached x. */
+/* y = x, with the optional `mean` and `scale` undone, plus the row's poison: a bad row shows even
+ * if its values never reached x. */
 static void deliver(const task *t) {
-    const isize size = t->options->inputs;
+    const isize channels = t->options->inputs, size = t->options->positions * channels;
+    const double *mean = t->arrays.mean, *scale = t->arrays.scale;
     const real *poison = t->arrays.poison;
+    const isize span = min(size, max(1, ROW_SPAN / channels) * channels);
+    double mean_room[ROW_SPAN], scale_room[ROW_SPAN];
+    mean = repeated(mean, channels, span, mean_room), scale = repeated(scale, channels, span, scale_room);
     const range own = part_of(t, t->rows, 1);
     for (isize row = own.begin; row < own.end; row++) {
         const real *x = (const real *)t->arrays.x + row * size;
-        real *y = (real *)t->arrays.y + row * size;
-        EACH_VECTOR(i, n, 0, size, store_some(y + i, load_some(x + i, n) + poison[row], n));
+        real *restrict y = (real *)t->arrays.y + row * size;
+        if (!scale) EACH_VECTOR(i, n, 0, size, store_some(y + i, load_some(x + i, n) + poison[row], n));
+        for (isize at = 0; scale && at < size; at += span) {
+            for (isize i = 0; i < min(span, size - at); i++) y[at + i] = x[at + i] / scale[i] + mean[i] + poison[row];
+        }
     }
 }

@@ -1,4 +1,4 @@
-/* Softmax and its relatives, along the middle axis of (rows, inputs, positions).
+/* Softmax and its relatives, along the axis `inputs` of (rows, lines, inputs, positions).
  *
  * Each is written once, for a bundle of vectors. Either the lanes hold separate problems, or they
  * hold one long row between them. Short rows are transposed, to be of the first kind. */
@@ -89,6 +89,15 @@ INLINE void log_softmax_gradient_bundle(bundle b) {
     });
 }
 
+/* x is softmax's output. */
+INLINE void softmax_gradient_bundle(bundle b) {
+    running_sum sum = {0};
+    EACH_OF_BUNDLE(b, at, count, add_term(&sum, load_some(b.dy + at, count) * load_some(b.x + at, count)));
+    const vec total = bundle_total(b, sum);
+    EACH_OF_BUNDLE(b, at, count,
+                   store_some(b.result + at, load_some(b.x + at, count) * (load_some(b.dy + at, count) - total), count));
+}
+
 /* 1 at the first maximum and 0 elsewhere; NaN throughout if there is one. */
 INLINE void hardmax_bundle(bundle b) {
     const vec top = bundle_max(b);
@@ -152,13 +161,14 @@ INLINE void along_rows(void function(bundle), range rows, isize length, const re
 
 INLINE void along_axis(void function(bundle), const task *t, const real *dy, real *result) {
     const isize length = t->options->inputs, positions = t->options->positions;
+    const isize rows = t->rows * t->options->lines;
     const real *x = t->arrays.x;
     if (positions == 1) {
-        along_rows(function, part_of(t, t->rows, 1), length, x, dy, result);
+        along_rows(function, part_of(t, rows, 1), length, x, dy, result);
         return;
     }
     const isize per_row = ceil_div(positions, LANES);
-    const range own = part_of(t, t->rows * per_row, 1);
+    const range own = part_of(t, rows * per_row, 1);
     for (isize i = own.begin; i < own.end; i++) {
         const isize position = i % per_row * LANES, at = i / per_row * length * positions + position;
         const isize lanes = min(LANES, positions - position);
@@ -169,6 +179,8 @@ INLINE void along_axis(void function(bundle), const task *t, const real *dy, rea
 static void log_softmax(const task *t) { along_axis(log_softmax_bundle, t, NULL, t->arrays.y); }
 static void softmax(const task *t) { along_axis(softmax_bundle, t, NULL, t->arrays.y); }
 static void hardmax(const task *t) { along_axis(hardmax_bundle, t, NULL, t->arrays.y); }
+
+static void softmax_gradient(const task *t) { along_axis(softmax_gradient_bundle, t, t->arrays.dy, t->arrays.dx); }
 
 static void log_softmax_gradient(const task *t) {
     along_axis(log_softmax_gradient_bundle, t, t->arrays.dy, t->arrays.dx);

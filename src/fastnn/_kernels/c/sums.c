@@ -1,60 +1,42 @@
 /* Long sums, taken in blocks so that they do not drift. */
-#include "vector.h"
+#include "channels.h"
 
-typedef double wide_vec __attribute__((vector_size(LANES * sizeof(double)), aligned(8), may_alias));
-
-/* How many lines of few channels to treat as one, so that they fill whole vectors. */
-INLINE isize lines_per_fold(isize channels) {
-    return channels >= 8 * LANES ? 1 : LANES / min(LANES, channels & -channels);
-}
-
-/* x[at], or 0 where the optional index of a max-pool says that no gradient passes. */
-INLINE vec passed(const real *x, const real *index, isize at, isize count) {
-    const vec value = load_some(x + at, count);
-    return index ? drop((ivec)load_some(index + at, count) < 0, value) : value;
-}
-
-/* totals[j] += x[first + i·step + j] over `lines` lines i, for j < width. */
-static void add_columns(const real *x, const real *index, isize first, isize lines, isize step,
-                        isize width, double *totals) {
-    enum { BAND = 32 };
-    for (isize top = 0; top < lines; top += BAND) {
-        const isize band = min(BAND, lines - top);
-        EACH_VECTOR(j, count, 0, width, {
-            isize at = first + top * step + j;
-            vec even = {0}, odd = {0};
-            for (isize i = 1; i < band; i += 2, at += 2 * step) {
-                even += passed(x, index, at, count), odd += passed(x, index, at + step, count);
-            }
-            if (band % 2) even += passed(x, index, at, count);
-            *(wide_vec *)(totals + j) += __builtin_convertvector(even + odd, wide_vec);
-        });
-    }
+/* dy, or 0 where the optional index of a max-pool says that no gradient passes. */
+INLINE void passed_gradient(const void *context, isize at, isize j, isize count, vec terms[2]) {
+    const step_arrays *arrays = context;
+    const real *dy = arrays->dy, *index = arrays->index;
+    (void)j;
+    terms[0] = load_some(dy + at, count);
+    if (index) terms[0] = drop((ivec)load_some(index + at, count) < 0, terms[0]);
 }
 
 /* dweight (outputs) = dy (rows, positions, outputs) summed over rows and positions, which shares
- * split. Parts split the outputs, if there are many. */
+ * split. Parts split the outputs. */
 static void bias_gradient(const task *t) {
-    enum { SPAN = 2048 };
-    const isize channels = t->options->outputs, fold = lines_per_fold(channels);
-    const range lines = split(t->rows * t->options->positions, t->share, t->shares);
-    const isize folds = (lines.end - lines.begin) / fold, rest = (lines.end - lines.begin) % fold;
-    const range own = part_of(t, channels, 8 * LANES);
-    real *dbias = t->arrays.dweight;
-    double *totals = t->scratch;
-    for (isize first = own.begin; first < own.end; first += SPAN) {
-        const isize width = min(SPAN, own.end - first), step = fold * channels;
-        const real *dy = t->arrays.dy, *index = t->arrays.index;
-        const isize start = lines.begin * channels + first;
-        memset(totals, 0, (fold * width + LANES) * sizeof(double));
-        add_columns(dy, index, start, folds, step, fold * width, totals);
-        add_columns(dy, index, start + folds * step, 1, step, rest * width, totals);
-        for (isize i = 1; i < fold; i++) {
-            for (isize j = 0; j < width; j++) totals[j] += totals[i * width + j];
-        }
-        for (isize j = 0; j < width; j++) {
-            dbias[first + j] = totals[j] + (t->accumulate ? dbias[first + j] : 0);
-        }
+    const isize channels = t->options->outputs;
+    const range pixels = split(t->rows * t->options->positions, t->share, t->shares);
+    const range own = part_of(t, channels, CHANNEL_UNIT);
+    channel_totals *totals = t->scratch;
+    EACH_SPAN(f, pixels, channels, own) {
+        sum_channels(1, passed_gradient, &t->arrays, &f, *totals);
+        store_totals(&f, (*totals)[0], t->arrays.dweight, t->accumulate);
+    }
+}
+
+/* y (outputs), in doubles, = the sums of squares of as many pieces of x (inputs). */
+static void sum_squares(const task *t) {
+    const real *x = t->arrays.x;
+    const range own = part_of(t, t->options->outputs, 1);
+    for (isize i = own.begin; i < own.end; i++) {
+        const range piece = split(t->options->inputs, i, t->options->outputs);
+        wide_vec sum = {0}; /* the gradients that need clipping are those whose squares overflow */
+        EACH_VECTOR(j, n, piece.begin, piece.end, {
+            const wide_vec value = __builtin_convertvector(load_some(x + j, n), wide_vec);
+            sum += value * value;
+        });
+        double total = 0;
+        for (int lane = 0; lane < LANES; lane++) total += sum[lane];
+        ((double *)t->arrays.y)[i] = total;
     }
 }
 

@@ -1,11 +1,15 @@
 /* The one translation unit of the kernels. The build compiles it for each instruction set and
  * float type, and names the resulting table TABLE. */
 #include "activation.c"
+#include "average_pool.c"
+#include "batch_norm.c"
+#include "concatenate.c"
 #include "convolution.c"
 #include "dense.c"
 #include "depthwise.c"
 #include "loss.c"
 #include "max_pool.c"
+#include "noise.c"
 #include "pooled_convolution.c"
 #include "rows.c"
 #include "sums.c"
@@ -13,8 +17,18 @@
 #define KERNEL(name) {#name, name}
 
 static const named_kernel kernels[] = {
+    KERNEL(add),
     KERNEL(add_to_total),
+    KERNEL(augment),
+    KERNEL(batch_moments),
+    KERNEL(batch_norm),
+    KERNEL(batch_norm_coefficients),
+    KERNEL(batch_norm_corrections),
+    KERNEL(batch_norm_input_gradient),
+    KERNEL(batch_norm_weight_gradient),
     KERNEL(bias_gradient),
+    KERNEL(binary_cross_entropy),
+    KERNEL(concatenate),
     KERNEL(convolve),
     KERNEL(convolve_and_pool),
     KERNEL(convolve_input_gradient),
@@ -25,20 +39,38 @@ static const named_kernel kernels[] = {
     KERNEL(depthwise),
     KERNEL(depthwise_input_gradient),
     KERNEL(depthwise_weight_gradient),
+    KERNEL(dropout),
     KERNEL(gather),
+    KERNEL(gelu),
+    KERNEL(gelu_gradient),
     KERNEL(hardmax),
+    KERNEL(huber),
+    KERNEL(leaky_relu),
+    KERNEL(leaky_relu_gradient),
     KERNEL(log_softmax),
     KERNEL(log_softmax_gradient),
+    KERNEL(mae),
     KERNEL(matmul),
     KERNEL(max_pool),
     KERNEL(max_pool_gradient),
+    KERNEL(merge_moments),
+    KERNEL(mse),
     KERNEL(pack_weights),
     KERNEL(pad),
     KERNEL(pooled_weight_gradient),
     KERNEL(relu),
     KERNEL(relu_gradient),
+    KERNEL(select_channels),
+    KERNEL(sigmoid),
+    KERNEL(sigmoid_gradient),
     KERNEL(softmax),
+    KERNEL(softmax_gradient),
+    KERNEL(spread_windows),
     KERNEL(sum_slabs),
+    KERNEL(sum_squares),
+    KERNEL(sum_windows),
+    KERNEL(tanh_unit),
+    KERNEL(tanh_unit_gradient),
     KERNEL(transpose_weights),
     KERNEL(update),
     {NULL, NULL},

@@ -5,7 +5,7 @@
 
 /* One step's constants. */
 typedef struct {
-    vec rate, momentum, pull1, pull2, epsilon;
+    vec rate, momentum, pull1, pull2, epsilon, clip, decay, shrink;
     bool nesterov;
     real *weight, *moment, *square; /* Adam has a square, and plain SGD not even a moment */
 } update_rule;
@@ -16,7 +16,13 @@ static update_rule rule_for(const task *t) {
     /* Adam's bias corrections are folded into the rate and epsilon. */
     const double first = t->arrays.square ? 1 - pow(o->beta1, clock->step + 1) : 1;
     const double second = t->arrays.square ? sqrt(1 - pow(o->beta2, clock->step + 1)) : 1;
-    return (update_rule){.rate = splat(-clock->learning_rate * second / first),
+    /* `other` holds the gradient's sums of squares in `slabs` pieces, if it is to be clipped. */
+    double squares = 0;
+    for (isize i = 0; i < o->slabs; i++) squares += ((const double *)t->arrays.other)[i];
+    const double clip = o->slabs ? o->clip_norm / (sqrt(squares) + 1e-6) : 1;
+    return (update_rule){.clip = splat(clip > 1 ? 1 : clip), .decay = splat(o->decay),
+                         .shrink = splat(1 - clock->learning_rate * o->decoupled_decay),
+                         .rate = splat(-clock->learning_rate * second / first),
                          .momentum = splat(o->momentum),
                          .pull1 = splat(1 - o->beta1),
                          .pull2 = splat(1 - o->beta2),
@@ -51,9 +57,10 @@ static void update_span(const update_rule *rule, const real *gradients, isize fi
         __builtin_prefetch(r->weight + i + ahead, 1);
         if (r->moment) __builtin_prefetch(r->moment + i + ahead, 1);
         if (r->square) __builtin_prefetch(r->square + i + ahead, 1);
-        const vec gradient = load_some(gradients + j, n);
+        const vec weight = load_some(r->weight + i, n);
+        const vec gradient = mul_add(r->decay, weight, r->clip * load_some(gradients + j, n));
         const vec direction = r->square ? adam_direction(r, gradient, i, n) : sgd_direction(r, gradient, i, n);
-        store_some(r->weight + i, mul_add(r->rate, direction, load_some(r->weight + i, n)), n);
+        store_some(r->weight + i, mul_add(r->rate, direction, r->shrink * weight), n);
     });
 }
 

@@ -57,3 +57,39 @@ INLINE vec log1p_nonnegative(vec x) {
     vec small = mul_add(z, sum, mul_add(turns, splat(LN2_TAIL), lost_in_u));
     return mul_add(turns, splat(LN2_HEAD), small);
 }
+
+INLINE vec negative_magnitude(vec x) { return (vec)((ivec)x | (ivec)splat(-0.0)); }
+
+INLINE vec logistic(vec x) {
+    const vec small = exp_nonpositive(negative_magnitude(x));
+    return choose(x < 0, small, splat(1)) / (1 + small);
+}
+
+INLINE vec hyperbolic_tangent(vec x) {
+    /* With m = e^(-2|x|) - 1, tanh |x| = -m / (2 + m), which keeps its digits near 0. */
+    ivec n;
+    const vec r = reduce_by_ln2(larger(splat(-60), 2 * negative_magnitude(x)), &n);
+    const vec scale = power_of_two(n), m = mul_add(expm1_near_zero(r), scale, scale - 1);
+    const ivec sign = (ivec)splat(-0.0);
+    return (vec)(((ivec)(m / (2 + m)) & ~sign) | ((ivec)x & sign));
+}
+
+/* Φ(x), the standard normal distribution function, and its density. */
+INLINE vec normal_cdf(vec x, vec *density) {
+    /* Φ(-a) = e^(-a²/2)·t·P(2t - 1) with t = 4 / (4 + a). P is the Chebyshev interpolant for a up
+     * to 40, highest power first, and is off by 8e-8 or 5e-17 of its value. */
+    static const real P[] = {
+#if REAL_BYTES == 4
+        4.02213785e-5, 3.18925108e-5, -3.92715219e-4, -8.68289992e-4, 1.87921089e-3, 1.50984333e-2, 4.66314023e-2, 9.67844536e-2, 0.151974119, 0.18882128,
+#else
+        -2.5335971182309154e-10, 1.1243312814896398e-11, 3.500075088652468e-9, -3.7386522595987055e-9, -1.908412063120268e-8, 3.8693340377998647e-8, 6.587193510196647e-8, -2.5504699124455912e-7, -1.5623317646079928e-7, 1.47976670739441e-6, 1.7872491269277163e-7, -8.7860575858079406e-6, -4.7695841065731121e-7, 5.7773706717727626e-5, 3.3336061994356416e-5, -4.0770461069133809e-4, -8.6992309040386032e-4, 1.8850472414102834e-3, 1.5099143722666691e-2, 4.6630464489923245e-2, 9.6784350185554884e-2, 0.15197416049297294, 0.18882128260393787,
+#endif
+    };
+    const vec t = 4 / (4 - negative_magnitude(x)), u = 2 * t - 1;
+    const vec bell = exp_nonpositive(x * x * (real)-0.5);
+    vec sum = splat(P[0]);
+    _Pragma("GCC unroll 32") for (size_t i = 1; i < sizeof P / sizeof *P; i++) sum = mul_add(sum, u, splat(P[i]));
+    const vec tail = bell * t * sum;
+    *density = bell * (real)(0.5 * M_2_SQRTPI * M_SQRT1_2);
+    return choose(x < 0, tail, 1 - tail);
+}

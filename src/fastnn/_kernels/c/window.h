@@ -26,3 +26,29 @@ INLINE range taps_inside(const window_axis *axis, isize output) {
     isize first = tap_position(axis, output, 0);
     return (range){max(0, -first), min(axis->taps, axis->size - first)};
 }
+
+/* The outputs whose undilated window covers a position of the image. */
+INLINE range outputs_covering(const window_axis *axis, isize position) {
+    position += axis->before;
+    return (range){ceil_div(max(0, position - axis->taps + 1), axis->stride),
+                   min(axis->outputs, position / axis->stride + 1)};
+}
+
+/* Readies a line of an image to receive values from the lines `ys` of windows. If those neither
+ * overlap nor leave the image, it returns true and clears only what they will not overwrite. */
+INLINE bool clear_unless_tiled(const step_options *o, range ys, real *line) {
+    const window_axis *width = &o->width;
+    const bool tiled = ys.end - ys.begin == 1 && width->stride == width->taps && !width->before &&
+                       width->outputs * width->taps <= width->size;
+    const isize covered = tiled ? width->outputs * width->taps : 0;
+    if (covered < width->size) memset(line + covered * o->inputs, 0, (width->size - covered) * o->inputs * sizeof(real));
+    return tiled;
+}
+
+/* Gives each of some pixels the optional bias, or zeros. */
+INLINE void fill_pixels(real *to, isize pixels, isize channels, const real *bias) {
+    if (!bias) memset(to, 0, pixels * channels * sizeof(real));
+    for (isize i = 0; bias && i < pixels; i++, to += channels) {
+        EACH_VECTOR(c, n, 0, channels, store_some(to + c, load_some(bias + c, n), n));
+    }
+}

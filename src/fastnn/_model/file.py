@@ -1,0 +1,203 @@
+"""Model files: safetensors, with everything but the arrays as JSON in its metadata.
+
+docs/model-files.md specifies the format. Nothing in a file is ever run, and no array is allocated
+until the file is seen to hold it.
+"""
+
+import json
+import os
+import shutil
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from .. import layers
+from .._arrays import Array, aligned_zeros
+from .._description import Description
+from .._optimizers import SGD, Adam, AdamW, Optimizer
+from .._options import whole_number
+from .._schedules import CosineDecay, OneCycle, StepDecay
+from .._version import __version__
+from .architecture import Architecture
+from .model import Model
+from .state import COUNTERS, State
+from .trace import Slots
+
+FORMAT = 1
+_KEY = "fastnn"
+_TYPES: dict[str, type[Description]] = {
+    name: getattr(layers, name) for name in layers.__all__ if name != "Layer"
+}
+_TYPES |= {kind.__name__: kind for kind in (SGD, Adam, AdamW, StepDecay, CosineDecay, OneCycle)}
+
+Path = str | os.PathLike[str]
+
+
+def save(model: Model, path: Path) -> None:
+    """Write beside the target and rename, so that a failure leaves any old file whole."""
+    import safetensors.numpy
+
+    text, tensors = encode(model)
+    contents = safetensors.numpy.save(tensors, {_KEY: text})
+    target = os.path.realpath(path)
+    temporary = os.path.join(os.path.dirname(target), f".fastnn-{os.urandom(8).hex()}.tmp")
+    try:
+        with open(temporary, "xb") as file:
+            if os.path.exists(target):
+                shutil.copymode(target, temporary)
+            file.write(contents)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, target)
+    except OSError as error:
+        raise OSError(
+            error.errno, f"{error.strerror}; nothing was saved or changed", os.fspath(path)
+        ) from None
+    finally:
+        if os.path.exists(temporary):
+            os.remove(temporary)
+
+
+def load(path: Path) -> Model:
+    import safetensors
+
+    name = os.fspath(path)
+    with open(name, "rb"):  # for Python's own errors about the path
+        pass
+    try:
+        with safetensors.safe_open(name, "numpy") as file:
+            text = (file.metadata() or {}).get(_KEY)
+            if text is None:
+                raise ValueError(
+                    "it holds tensors but no fastnn network; to use them, build one and call set_parameters"
+                )
+            return decode(text, {key: file.get_tensor(key) for key in file.keys()})  # noqa: SIM118
+    except safetensors.SafetensorError as error:
+        reason = f"it is cut short, or is not a safetensors file ({error}); save or copy it again"
+    except ValueError as error:
+        reason = str(error).rstrip(".")
+    raise ValueError(f"Cannot load {name}: {reason}.")
+
+
+def encode(model: Model) -> tuple[str, dict[str, Array]]:
+    architecture, state, schema = model.architecture, model.state, model.state.schema
+    classes = (
+        None
+        if schema.classes is None
+        else {"dtype": schema.classes.dtype.str, "values": schema.classes.tolist()}
+    )
+    description = {
+        "format": FORMAT,
+        "written_by": __version__,
+        "layers": architecture.layers,
+        "input_shape": architecture.input_shape,
+        "loss": architecture.loss,
+        "dtype": architecture.dtype.name,
+        "huber_delta": architecture.huber_delta,
+        "columns": schema.columns,
+        "target_columns": schema.target_columns,
+        "flat_targets": schema.flat_targets,
+        "classes": classes,
+        "measured": sorted(state.measured),
+        "optimizer": state.optimizer,
+        "counters": {name: getattr(state, name) for name in COUNTERS},
+    }
+    vectors = {"": state.weights, "statistics/": state.statistics} | {
+        f"{name}/": v for name, v in state.moments.items()
+    }
+    tensors = {
+        prefix + name: vector[slot.span].reshape(slot.shape)
+        for prefix, vector in vectors.items()
+        for name, slot in (
+            architecture.statistics if prefix == "statistics/" else architecture.weights
+        ).items()
+    }
+    return json.dumps(description, default=_to_json), tensors
+
+
+def decode(text: str, tensors: dict[str, Array]) -> Model:
+    try:
+        version = json.loads(text)["format"]
+        if version > FORMAT:
+            raise _NewerFormat(
+                f"it has format {version}, and fastnn {__version__} reads up to {FORMAT}; upgrade fastnn"
+            )
+        return _decode(json.loads(text, object_hook=_from_json), dict(tensors))
+    except _NewerFormat:
+        raise
+    except (ValueError, TypeError, KeyError, ArithmeticError, MemoryError, RecursionError) as error:
+        raise ValueError(
+            f"it is damaged ({type(error).__name__}: {error}); save or copy it again"
+        ) from error
+
+
+class _NewerFormat(ValueError):
+    pass
+
+
+def _decode(found: dict[str, Any], tensors: dict[str, Array]) -> Model:
+    architecture = Architecture(
+        *(found[key] for key in ("layers", "input_shape", "loss", "dtype", "huber_delta"))
+    )
+    optimizer: Optimizer | None = found["optimizer"]
+    if not isinstance(optimizer, Optimizer | None):
+        raise TypeError(f"{optimizer!r} is not an optimiser")
+    weights = _vector(tensors, "", architecture.weights, architecture.dtype)
+    statistics = _vector(tensors, "statistics/", architecture.statistics, np.dtype(np.float64))
+    names = optimizer._rule().moments if optimizer else ()
+    moments = {
+        name: _vector(tensors, f"{name}/", architecture.weights, architecture.dtype)
+        for name in names
+    }
+    if tensors:
+        raise ValueError(f"no layer has a place for the tensor {min(tensors)!r}")
+    columns = {
+        key: found[key] and tuple(map(str, found[key])) for key in ("columns", "target_columns")
+    }
+    schema = replace(architecture.schema(), flat_targets=found["flat_targets"], **columns)
+    if found["classes"] is not None:
+        schema = schema.with_classes(
+            _classes(found["classes"]["values"], np.dtype(found["classes"]["dtype"]))
+        )
+    counters = {name: whole_number(found["counters"][name], name, 0) for name in COUNTERS}
+    state = State(
+        schema, weights, statistics, frozenset(found["measured"]), optimizer, moments, **counters
+    )
+    return Model(architecture, state, 0)
+
+
+def _vector(tensors: dict[str, Array], prefix: str, slots: Slots, dtype: np.dtype[Any]) -> Array:
+    """Takes its pieces out of `tensors`."""
+    pieces = {name: tensors.pop(prefix + name) for name in slots}
+    for name, piece in pieces.items():
+        if (piece.shape, piece.dtype) != (slots[name].shape, dtype):
+            raise ValueError(
+                f"{prefix}{name} is {piece.dtype} {piece.shape}, not {dtype} {slots[name].shape}"
+            )
+        if prefix in ("", "statistics/") and not np.isfinite(piece).all():
+            raise ValueError(f"{prefix}{name} is not finite")
+    vector = aligned_zeros(slots.size, dtype)
+    for name, piece in pieces.items():
+        vector[slots[name].span] = piece.ravel()
+    return vector
+
+
+def _classes(values: list[Any], dtype: np.dtype[Any]) -> Array:
+    if dtype.kind == "S":
+        return np.array([str.encode(value, "latin-1") for value in values])
+    return np.array(values, dtype if dtype.kind in "biuf" else str)  # text gets the width it needs
+
+
+def _to_json(value: object) -> object:
+    if isinstance(value, bytes):
+        return value.decode("latin-1")
+    if not isinstance(value, Description) or _TYPES.get(type(value).__name__) is not type(value):
+        raise TypeError(f"Cannot save {value!r}, which is not one of fastnn's own types.")
+    return {"type": type(value).__name__} | {
+        field.name: getattr(value, field.name) for field in fields(value)
+    }
+
+
+def _from_json(entries: dict[str, Any]) -> object:
+    return _TYPES[entries.pop("type")](**entries) if "type" in entries else entries

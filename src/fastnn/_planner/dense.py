@@ -1,0 +1,62 @@
+"""Dense layers, forward and backward."""
+
+import functools
+
+from .._kernels import isa
+from .products import bias_gradient, is_live, packed, product_work
+from .program import Program, Tensor, Weight
+from .schedule import RESIDENT_WEIGHT_BYTES
+from .steps import MOVE_WORK, Buffer, Role, Step
+
+
+def dense(program: Program, x: Tensor, outputs: int, weight: Weight, bias: Weight | None) -> Tensor:
+    inputs = x.size
+    work, sizes = product_work(inputs, outputs), {"inputs": inputs, "outputs": outputs}
+
+    @functools.cache
+    def transposed_weight() -> Buffer:
+        matrix, moves = program.prepared(inputs * outputs), MOVE_WORK * inputs * outputs
+        program.add("transpose_weights", Role.PREPARE, moves, sizes, weight=weight.value, y=matrix)
+        return matrix
+
+    def multiply(backward: bool, **operands: Buffer | None) -> Step:
+        depth, columns = (outputs, inputs) if backward else (inputs, outputs)
+        options = {"inputs": depth, "outputs": columns, "x_row": depth, "x_column": 1}
+        matrix, steps = weight.value, (outputs, 1)
+        # A small layer may meet a few rows at a time, so it is transposed once for them all.
+        small = weight.value.size <= RESIDENT_WEIGHT_BYTES
+        if small if backward else _suits_dots(program, inputs, outputs):
+            matrix, steps = transposed_weight(), (1, inputs)
+        elif program.cached:
+            matrix = packed(program, weight, 1, inputs, outputs, 1, backward)
+            options["packed"] = True
+        options["weight_row"], options["weight_column"] = steps[::-1] if backward else steps
+        options["skip_zeros"] = not program.cached
+        return program.add("matmul", Role.ROWS, work, options, weight=matrix, **operands)
+
+    def backward(dy: Buffer) -> None:
+        if x.needs_gradient:
+            x.gated = x.rectified
+            multiply(True, x=dy, y=program.gradient_of(x), gate=x.buffer if x.gated else None)
+        if weight.gradient:
+            options = sizes | {"skip_zeros": True}
+            program.add(
+                "dense_weight_gradient",
+                Role.SUM,
+                work,
+                options,
+                x=x.buffer,
+                dy=dy,
+                dweight=weight.gradient,
+            )
+        bias_gradient(program, dy, 1, outputs, bias)
+
+    step = multiply(False, x=x.buffer, y=program.rows(outputs), bias=bias.value if bias else None)
+    return program.result(step, (outputs,), backward if is_live(x, weight, bias) else None)
+
+
+def _suits_dots(program: Program, inputs: int, outputs: int) -> bool:
+    """Whether dot.h will take this product, and so wants the weights transposed."""
+    lanes = isa.lanes(program.itemsize)
+    narrow = outputs < 2 * lanes and 4 * outputs < 3 * (outputs + -outputs % lanes)
+    return narrow and inputs >= (2 if 2 * outputs < lanes else 32) * lanes

@@ -1,0 +1,118 @@
+"""Checks the arguments of `fit`, before anything is trained."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from .._data.examples import Examples
+from .._model.model import Model
+from .._model.plans import Regime
+from .._options import real_number, whole_number
+from .options import Augment, EarlyStopping
+from .sources import Arrays, Batches, ClassWeight, Source, split, with_class_weights
+
+
+class Data(NamedTuple):
+    x: Any
+    y: Any
+    sample_weight: Any
+    class_weight: ClassWeight
+    classes: Any
+    validation_data: Any
+    validation_fraction: float | None
+
+
+def regime(model: Model, label_smoothing: float, augment: Augment | None) -> Regime:
+    architecture, smoothing = (
+        model.architecture,
+        real_number(label_smoothing, "label_smoothing", 0, 1),
+    )
+    if smoothing and architecture.is_regression:
+        raise ValueError(
+            f'label_smoothing is for classes, not for loss="{architecture.loss}"; leave it out.'
+        )
+    if not isinstance(augment, Augment | None):
+        raise TypeError(
+            f'augment must be one such as nn.Augment(flip="horizontal", shift=2), but got {augment!r}.'
+        )
+    return Regime(
+        smoothing, augment and augment._moves(architecture.input_shape, architecture.output_shape)
+    )
+
+
+def checked_callbacks(
+    callbacks: Any, checkpoint: Any, early_stopping: Any
+) -> list[Callable[..., object]]:
+    """The callbacks as a list, once they and the other things done after an epoch are seen to be fit."""
+    found = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
+    if not all(map(callable, found)):
+        raise TypeError(
+            "callbacks must be functions of (network, epoch, metrics); pass EarlyStopping as early_stopping=."
+        )
+    if not isinstance(early_stopping, EarlyStopping | None):
+        raise TypeError(
+            f"early_stopping must be one such as nn.EarlyStopping(patience=5), but got {early_stopping!r}."
+        )
+    if checkpoint is not None and (
+        os.path.isdir(checkpoint)
+        or not os.path.isdir(os.path.dirname(os.path.realpath(checkpoint)))
+    ):
+        raise FileNotFoundError(
+            f"checkpoint must name a file in a folder that exists, but got {os.fspath(checkpoint)!r}."
+        )
+    return found
+
+
+def prepare(
+    model: Model, data: Data, epochs: int | None, batch_size: int | None, shuffle: bool
+) -> tuple[Model, Source, Examples | None, int]:
+    """The model with its schema fixed, the training and validation examples, and the epochs."""
+    if data.validation_data is not None and data.validation_fraction is not None:
+        raise ValueError("Pass validation_data or validation_fraction, not both.")
+    schema, validation = model.state.schema, None
+    schema = schema if data.classes is None else schema.with_classes(data.classes)
+    source: Source
+    if data.y is None:
+        for_arrays = {
+            "batch_size": batch_size,
+            "sample_weight": data.sample_weight,
+            "validation_fraction": data.validation_fraction,
+        }
+        for name in (
+            name
+            for name, value in for_arrays.items()
+            if value is not None and not hasattr(data.x, "shape")
+        ):
+            raise ValueError(f"{name} is for arrays, and these are batches already; leave it out.")
+        source = batches = Batches(data.x, schema, data.class_weight)
+        schema, epochs = batches.schema, 1 if epochs is None and batches.once else epochs
+        if batches.once and epochs != 1:
+            raise ValueError(
+                f"An iterator can be read only once, not for {epochs} epochs; pass a list, or an object with __iter__."
+            )
+    else:
+        schema = schema.fixed_by([(data.x, data.y)])
+        examples = schema.examples(data.x, data.y, data.sample_weight)
+        if data.validation_fraction is not None:
+            examples, validation = split(
+                examples, schema, data.validation_fraction, model.state.seed
+            )
+        source = Arrays(
+            with_class_weights(examples, schema, data.class_weight),
+            whole_number(32 if batch_size is None else batch_size, "batch_size"),
+            model.state.seed if shuffle else None,
+            no_lone_row=model.architecture.lone_row_batch_norm() is not None,
+        )
+    if data.validation_data is not None:
+        if not isinstance(data.validation_data, tuple | list) or len(data.validation_data) not in (
+            2,
+            3,
+        ):
+            raise TypeError("validation_data must be (x, y) or (x, y, sample_weight).")
+        validation = schema.examples(*data.validation_data, prefix="validation ")
+    return (
+        model.with_state(schema=schema),
+        source,
+        validation,
+        whole_number(10 if epochs is None else epochs, "epochs"),
+    )
