@@ -34,7 +34,7 @@ class Regime(NamedTuple):
 
 @functools.lru_cache(KEPT_PLANS)
 def cache(architecture: Architecture, stop: Stop | None) -> Cache:
-    program, _ = _forward(architecture, architecture.dtype, stop)
+    program, _ = _forward(architecture, architecture.dtype, stop, 1)
     return Cache(program.compile_cache(), program.cache_bytes)
 
 
@@ -43,28 +43,28 @@ def forward(
     architecture: Architecture, source: np.dtype[Any], stop: Stop | None, capacity: int
 ) -> tuple[Plan, Shape]:
     """From "x" to "y", and the shape of y's rows."""
-    program, shape = _forward(architecture, source, stop)
-    return program.compile(capacity), shape
+    program, shape = _forward(architecture, source, stop, capacity)
+    return program.compile(), shape
 
 
 @functools.lru_cache(KEPT_PLANS)
 def evaluation(architecture: Architecture, form: Form, capacity: int) -> Plan:
     """Each row's "loss", and its outputs in "y"."""
-    trace = Trace(Program(architecture.dtype, cached=True))
+    trace = Trace(Program(architecture.dtype, capacity, cached=True))
     x = rows.gather(trace.program, "x", form.x_source, architecture.input_shape, shuffled=True)
     poison, y = rows.watch_rows(trace.program, x), trace.run(architecture.layers, x)
     _loss(architecture, trace.program, y, form)
     rows.deliver(trace.program, y.buffer, y.shape, poison, *_target_scaling(architecture))
-    return trace.program.compile(capacity)
+    return trace.program.compile()
 
 
 @functools.lru_cache(KEPT_PLANS)
 def total_gradient(architecture: Architecture, form: Form, training: bool, capacity: int) -> Plan:
     """Adds the gradient of the summed loss to "total", however many batches that takes."""
-    trace = Trace(Program(architecture.dtype), gradients=True, training=training)
+    trace = Trace(Program(architecture.dtype, capacity), gradients=True, training=training)
     _there_and_back(architecture, trace, form)
     updates.add_to_total(trace.program, architecture.weights.size)
-    return trace.program.compile(capacity)
+    return trace.program.compile()
 
 
 @functools.lru_cache(KEPT_PLANS)
@@ -72,18 +72,18 @@ def training(
     architecture: Architecture, form: Form, rule: Rule, regime: Regime, batch_size: int
 ) -> Plan:
     """One update for each batch."""
-    trace = Trace(Program(architecture.dtype), gradients=True, training=True, learning=True)
+    trace = Trace(Program(architecture.dtype, batch_size), gradients=True, training=True, learning=True)
     _there_and_back(architecture, trace, form, regime)
     updates.update(
-        trace.program, dict(rule.options), rule.moments, architecture.weights.size, batch_size
+        trace.program, dict(rule.options), rule.moments, architecture.weights.size
     )
-    return trace.program.compile(batch_size, flush_subnormals=True)
+    return trace.program.compile(flush_subnormals=True)
 
 
 @functools.lru_cache(KEPT_PLANS)
 def input_gradient(architecture: Architecture, source: np.dtype[Any], capacity: int) -> Plan:
     """Takes any gradient of the last layer's outputs, "dy", back to that of "x", in "y"."""
-    program = Program(architecture.dtype)
+    program = Program(architecture.dtype, capacity)
     x = rows.gather(program, "x", source, architecture.input_shape)
     poison, x.needs_gradient = rows.watch_rows(program, x), True
     y = Trace(program).run(architecture.layers, x)
@@ -91,14 +91,14 @@ def input_gradient(architecture: Architecture, source: np.dtype[Any], capacity: 
     program.backward()
     assert x.gradient
     rows.deliver(program, x.gradient, architecture.input_shape, poison)
-    return program.compile(capacity)
+    return program.compile()
 
 
 @functools.lru_cache(KEPT_PLANS)
 def signals(architecture: Architecture, form: Form, capacity: int) -> tuple[Plan, dict[str, int]]:
     """Copies each layer's outputs in training to "values", and their gradients to "gradients".
     Also returns where each layer's batch starts in those."""
-    program, starts, end = Program(architecture.dtype), {}, 0
+    program, starts, end = Program(architecture.dtype, capacity), {}, 0
 
     def probe(site: Placed, y: Tensor) -> Tensor:
         nonlocal end
@@ -111,7 +111,7 @@ def signals(architecture: Architecture, form: Form, capacity: int) -> tuple[Plan
         return branches.probe(program, y, values, gradients)
 
     _there_and_back(architecture, Trace(program, training=True, probe=probe), form)
-    return program.compile(capacity), starts
+    return program.compile(), starts
 
 
 def capacity(architecture: Architecture, count: int) -> int:
@@ -129,9 +129,9 @@ def rows_per_call(plan: Plan, most: int) -> int:
 
 
 def _forward(
-    architecture: Architecture, source: np.dtype[Any], stop: Stop | None
+    architecture: Architecture, source: np.dtype[Any], stop: Stop | None, capacity: int
 ) -> tuple[Program, Shape]:
-    program = Program(architecture.dtype, cached=True)
+    program = Program(architecture.dtype, capacity, cached=True)
     x = rows.gather(program, "x", source, architecture.input_shape)
     poison, y = rows.watch_rows(program, x), Trace(program, stop=stop).run(architecture.layers, x)
     rows.deliver(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from .program import Program, Shape, Tensor
 from .steps import CLOCK, EXP_WORK, MOVE_WORK, Buffer, Role
 
-_CAN_RECTIFY = ("matmul", "convolve", "convolve_and_pool", "depthwise", "add")
+_CAN_RECTIFY = ("matmul", "convolve", "convolve_and_pool", "depthwise", "winograd", "add")
 
 
 class Function(NamedTuple):

@@ -48,8 +48,10 @@ class Program:
     `compile_cache` gives the plan that fills it.
     """
 
-    def __init__(self, dtype: np.dtype[Any], *, cached: bool = False) -> None:
-        self.dtype = dtype
+    def __init__(self, dtype: np.dtype[Any], batch_size: int = 1, *, cached: bool = False) -> None:
+        self.dtype, self.batch_size = dtype, batch_size
+        # A cache serves plans of every batch size, so what it holds must not depend on that.
+        self.rows_per_preparation = 8 if cached else batch_size
         self.itemsize: int = dtype.itemsize
         self.cached = cached
         self.cache_bytes = 0
@@ -117,11 +119,11 @@ class Program:
             if y.gradient:
                 backward(y.gradient)
 
-    def compile(self, batch_size: int, *, flush_subnormals: bool = False) -> Plan:
+    def compile(self, *, flush_subnormals: bool = False) -> Plan:
         steps = [
             step for step in _needed(self.steps) if not (self.cached and step.role is Role.PREPARE)
         ]
-        return self._plan(steps, batch_size, flush_subnormals)
+        return self._plan(steps, self.batch_size, flush_subnormals)
 
     def compile_cache(self) -> Plan:
         return self._plan([step for step in self.steps if step.role is Role.PREPARE], 1, False)

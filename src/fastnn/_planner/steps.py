@@ -63,6 +63,7 @@ class Step:
     operands: dict[str, Buffer]
     options: dict[str, Any] = field(default_factory=dict)
     positions: int = 1  # how many times one row meets each weight
+    whole_batch: bool = False  # a sum that is too dear to repeat for every block of rows
     merger: str = "sum_slabs"  # the kernel that combines a sum's slabs
 
 

@@ -9,7 +9,7 @@ from .steps import CLOCK, MOVE_WORK, Buffer, Per, Role
 
 
 def update(
-    program: Program, options: dict[str, Any], moments: Sequence[str], size: int, batch_size: int
+    program: Program, options: dict[str, Any], moments: Sequence[str], size: int
 ) -> None:
     """Move each of `size` weights that has a gradient, and its `moments`, at the rate in "clock".
 
@@ -42,10 +42,10 @@ def update(
         if not gradient or gradient.array != "gradient":
             continue
         large = step.kernel == "dense_weight_gradient" and gradient.size > RESIDENT_WEIGHT_BYTES
-        if large and not clipped and sums_in_one_piece(step, batch_size, program.itemsize):
+        if large and not clipped and sums_in_one_piece(step, program.batch_size, program.itemsize):
             step.operands |= operands(gradient.offset, gradient.size)
             step.options |= options
-            step.work += work_per_byte * gradient.size / batch_size
+            step.work += work_per_byte * gradient.size / program.batch_size
         else:
             remaining.append((gradient.offset, gradient.size))
     for offset, length in _joined(remaining):

@@ -114,10 +114,10 @@ def _plan(
     smoothing: float,
     delta: float,
 ) -> Plan:
-    program = Program(dtype)
+    program = Program(dtype, capacity)
     outputs = Tensor(program.rows(size, "x"), (size,))
     targets = losses.LABELS if form == "labels" else program.rows(size, form)
     losses.loss(
         program, kernel, outputs, targets, average=True, smoothing=smoothing, delta=delta
     ).array = "dx"
-    return program.compile(capacity)
+    return program.compile()

@@ -65,7 +65,7 @@ def _compile(
     capacity: int,
     backward: bool,
 ) -> tuple[Plan, Shape]:
-    program = Program(dtype)
+    program = Program(dtype, capacity)
     x = Tensor(program.rows(int(np.prod(shape)), "x"), shape, needs_gradient=backward)
     weights = {
         name: Weight(
@@ -76,9 +76,9 @@ def _compile(
     y = operation(program, x, *options, **weights)
     if not backward:
         y.buffer.array = "y"
-        return program.compile(capacity), y.shape
+        return program.compile(), y.shape
     y.gradient = program.rows(y.size, "dy")
     program.backward()
     assert x.gradient
     x.gradient.array = "dx"
-    return program.compile(capacity), y.shape
+    return program.compile(), y.shape

@@ -52,9 +52,7 @@ static void multiply_panels(const product *p, bool stream, range rows, range pan
                             select_packed_panel(&s, scratch->b, depth, p->n - left * PANEL, panel - left);
                             s.first_column = panel * PANEL;
                         } else {
-                            s.first_column = panel * PANEL, s.columns = panel_columns(p->n, panel);
-                            s.b_panel = PANEL, s.b_depth = b.row_step, s.b_last = s.columns - LANES;
-                            s.b = b.data + s.first_column;
+                            select_plain_panel(&s, b.data, b.row_step, p->n, panel);
                         }
                         multiply_block(&s);
                     }

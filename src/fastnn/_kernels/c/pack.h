@@ -42,6 +42,14 @@ INLINE void select_packed_panel(block *s, const real *b, isize depth, isize n, i
     s->b = b + panel * s->b_panel;
 }
 
+/* The same for a matrix that lies in plain rows, `step` apart, and is at least a vector wide. */
+INLINE void select_plain_panel(block *s, const real *b, isize step, isize n, isize panel) {
+    s->first_column = panel * PANEL;
+    s->columns = panel_columns(n, panel);
+    s->b_depth = step, s->b_last = s->columns - LANES, s->b_panel = PANEL;
+    s->b = b + s->first_column;
+}
+
 /* Full panels of a B whose rows are contiguous. A few rows at a time, to go along B's memory. */
 static void copy_panels(const real *b, isize step, isize depth, isize panels, real *to) {
     enum { BAND = 8 };

@@ -13,6 +13,9 @@
 #include "pooled_convolution.c"
 #include "rows.c"
 #include "sums.c"
+#if REAL_BYTES == 4
+#include "winograd.c"
+#endif
 
 #define KERNEL(name) {#name, name}
 
@@ -73,6 +76,12 @@ static const named_kernel kernels[] = {
     KERNEL(tanh_unit_gradient),
     KERNEL(transpose_weights),
     KERNEL(update),
+#if REAL_BYTES == 4
+    KERNEL(winograd),
+    KERNEL(winograd_input_gradient),
+    KERNEL(winograd_weight_gradient),
+    KERNEL(winograd_weights),
+#endif
     {NULL, NULL},
 };
 
