@@ -1,9 +1,10 @@
 # Every target sets up what it needs in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
+
 INSTALL := $(BIN)/python -m pip install --quiet
-NATIVE := setup.py $(wildcard src/fastnn/_kernels/*.pyx src/fastnn/_kernels/*.pxd src/fastnn/_kernels/c/*)
 C_FILES := $(wildcard src/fastnn/_kernels/c/*)
+CYTHON_FILES := $(wildcard src/fastnn/_kernels/*.pyx src/fastnn/_kernels/*.pxd)
 
 .PHONY: build demo test lint format benchmark dist clean
 .PRECIOUS: .venv/has-%
@@ -19,7 +20,7 @@ test: .venv/built .venv/has-test
 lint: .venv/built .venv/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint src
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(CYTHON_FILES)
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	$(BIN)/mypy
 
@@ -48,6 +49,6 @@ clean:
 	$(INSTALL) --group $*
 	touch $@
 
-.venv/built: .venv/has-build $(NATIVE)
+.venv/built: .venv/has-build setup.py $(C_FILES) $(CYTHON_FILES)
 	$(INSTALL) --no-build-isolation --editable .
 	touch $@

@@ -1,4 +1,4 @@
-"""Every operation beside PyTorch, with equal allocator settings. Run as ``python -m benchmarks.kernels``."""
+"""Every operation beside PyTorch, with equal allocator settings: ``-m benchmarks.kernels``."""
 
 import argparse
 import itertools
@@ -42,7 +42,8 @@ def main() -> None:
         make: Contender(PEER_ENVIRONMENT, seconds=0.03) for make in (fastnn_job, torch_job)
     }
     print(
-        "| Large call | forward, ms | × PyTorch | backward, ms | × PyTorch | small: forward × | backward × |"
+        "| Large call | forward, ms | × PyTorch | backward, "
+        "ms | × PyTorch | small: forward × | backward × |"
     )
     print("|---|--:|--:|--:|--:|--:|--:|")
     for number, call in enumerate(CALLS["large"]):

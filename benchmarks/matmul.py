@@ -64,7 +64,8 @@ def main() -> None:
         print(row, flush=True)
     for dtype, found in ratios.items():
         print(
-            f"\n{dtype}: geometric mean {statistics.geometric_mean(found):.2f}, least {min(found):.2f}"
+            f"\n{dtype}: geometric mean {statistics.geometric_mean(found):.2f}, "
+            f"least {min(found):.2f}"
         )
 
 

@@ -19,8 +19,8 @@ UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 class Contender:
     """A process that builds a job with ``make(*arguments)`` and times it on request.
 
-    A turn lasts `seconds`, and so does the pause before it: OpenBLAS's idle threads spin for a tenth
-    of a second, and would slow the next contender.
+    A turn lasts `seconds`, and so does the pause before it: OpenBLAS's idle threads spin for a
+    tenth of a second, and would slow the next contender.
     """
 
     def __init__(self, environment: dict[str, str] | None = None, seconds: float = 0.15) -> None:

@@ -28,7 +28,7 @@ def prediction_job(library: str, workload: Workload, rows: int, *threads: int) -
 
 
 def steps_for(library: str, workload: Workload) -> int:
-    """Those that loop in Python have no cost per call to spread, so a few steps time them as well."""
+    """Those that loop in Python have no cost per call to spread, so a few steps will do."""
     loops_in_python = library in ("numpy", "torch") or (
         library == "jax" and len(workload.input_shape) > 1
     )

@@ -21,7 +21,7 @@ SHAPES = {
 
 
 def variances(widths, init):
-    """At each dense layer's outputs: activations against the first's, gradients against the last's."""
+    """At each dense layer: activations against the first's, and gradients against the last's."""
     rng = np.random.default_rng(0)
     layers = [layer for width in widths[1:] for layer in (nn.Dense(width, init=init), nn.ReLU())]
     net = nn.Network([*layers, nn.Dense(10)], input_shape=widths[0])
@@ -54,7 +54,7 @@ def main():
         left.set(title=shape, xlabel="layer", ylabel="activations' variance, relative")
         right.set(title=shape, xlabel="layer", ylabel="gradients' variance, relative")
     for ax in rows.flat:
-        ax.set_ylim(1e-4, 1e2)
+        ax.set_ylim(1e-10, 1e2)
         ax.grid(alpha=0.3)
     rows[0, 0].legend()
     options.out.mkdir(parents=True, exist_ok=True)

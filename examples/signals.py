@@ -1,4 +1,4 @@
-"""Tells four waveforms apart through heavy noise, with 1-D convolutions. The signals are synthetic."""
+"""Tells four synthetic waveforms apart through heavy noise, with 1-D convolutions."""
 
 import argparse
 from pathlib import Path

@@ -7,6 +7,7 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import fastnn as nn
 
@@ -54,5 +55,44 @@ def run_python(*arguments, timeout=120, **environment):
     return result.stdout.strip()
 
 
-def run_script(source, **environment):
-    return run_python("-c", textwrap.dedent(source), **environment)
+def run_script(source, **options):
+    return run_python("-c", textwrap.dedent(source), **options)
+
+
+def _read_only(x, _):
+    return np.broadcast_to(x, x.shape)
+
+
+def _memory_mapped(x, folder):
+    np.save(folder / "x.npy", x)
+    return np.load(folder / "x.npy", mmap_mode="r")
+
+
+def _unaligned(x, _):
+    return np.frombuffer(b"\0" + x.tobytes(), x.dtype, offset=1).reshape(x.shape)
+
+
+def _data_frame(x, _):
+    return pytest.importorskip("pandas").DataFrame(x).astype({0: bool, 1: "Int64"})
+
+
+def _tensor(x, _):
+    return pytest.importorskip("torch").tensor(x)
+
+
+# Ways in which a table of zeros and ones may come, given it and a folder.
+DISGUISES = {
+    "transposed": lambda x, _: np.asfortranarray(x),
+    "reversed": lambda x, _: x[::-1, ::-1].copy()[::-1, ::-1],
+    "read-only": _read_only,
+    "memory-mapped": _memory_mapped,
+    "unaligned": _unaligned,
+    "list": lambda x, _: x.tolist(),
+    "masked nowhere": lambda x, _: np.ma.masked_invalid(x),
+    "DataFrame": _data_frame,
+    "tensor": _tensor,
+    **{
+        code: lambda x, _, code=code: x.astype(code)
+        for code in (">f8", ">i2", "f2", "f4", "u1", "i8", "?")
+    },
+}

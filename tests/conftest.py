@@ -29,3 +29,19 @@ def dtype(request):
 def default_threads():
     yield
     nn.set_num_threads(None)
+
+
+@pytest.fixture
+def blobs(rng):
+    """300 rows of 6 features in three classes, sorted by class."""
+    y = np.repeat(np.arange(3), 100)
+    return rng.standard_normal((300, 6)) + 4 * np.eye(3, 6)[y], y
+
+
+@pytest.fixture
+def mlp():
+    def build(outputs=3, loss="cross_entropy", *middle, inputs=6, **options):
+        layers = [nn.Standardize(), nn.Dense(32), *middle, nn.ReLU(), nn.Dense(outputs)]
+        return nn.Network(layers, inputs, loss, **options)
+
+    return build

@@ -11,7 +11,7 @@ Array = NDArray[Any]
 
 
 def as_array(value: object, name: str) -> Array:
-    """A view where possible. Masked entries are refused, since NumPy would reveal what they hide."""
+    """A view where possible. Masked entries are refused, as NumPy would reveal what they hide."""
     if hasattr(value, "toarray"):
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray().")
     if isinstance(value, np.ndarray) and hasattr(value, "mask") and np.any(value.mask):
@@ -43,6 +43,13 @@ def as_numbers(value: object, name: str) -> Array:
             f"{name} must hold numbers, but its type is {array.dtype}; convert it first."
         )
     return array
+
+
+def contiguous(array: Array, dtype: Any) -> Array:
+    """As the kernels read it; the array itself, if it is so already."""
+    if array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned:
+        return array
+    return np.array(array, dtype, order="C")
 
 
 def first_row(bad: Array) -> int:

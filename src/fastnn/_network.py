@@ -51,6 +51,8 @@ class Network:
         Where "huber" turns from square to linear, in standard deviations of scaled targets.
     """
 
+    _model: Model
+
     def __init__(
         self,
         layers: Iterable[Layer],
@@ -299,7 +301,7 @@ class Network:
         return loss
 
     def __call__(self, x: ArrayLike) -> Array:
-        """Logits, or values in the targets' units, ``(n, *output_shape)``. A row that is not finite gets NaN."""
+        """Each row's logits, or values in the targets' units; NaN if the row is not finite."""
         model = self._model
         return model.outputs(model.state.schema.inputs(x))
 
@@ -311,17 +313,17 @@ class Network:
         )
 
     def predict(self, x: ArrayLike) -> Array:
-        """Each row's most probable label or labels, or its values, in the form that `fit` was given."""
+        """Each row's most probable label or labels, or its values, in the form given to `fit`."""
         return answers.predictions(self._model, x)
 
     def predict_proba(self, x: ArrayLike) -> Array:
-        """Each class's probability, ``(n, K)`` in the order of `classes`; or each label's, of many."""
+        """Each class's probability, ``(n, K)`` in the order of `classes`, or each label's."""
         return answers.probabilities(self._model, x)
 
     def evaluate(
         self, x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Report:
-        """The mean "loss", with "accuracy" and "recall" by class, or "rmse" and "r2" for each target.
+        """The mean "loss", with "accuracy" and "recall" by class, or "rmse" and "r2" by target.
 
         The loss is that of the scaled targets, and the RMSE is in their own units. A class that y
         lacks has a recall of NaN, and a constant target an R² of NaN.
@@ -336,7 +338,7 @@ class Network:
         *,
         training: bool = False,
     ) -> dict[str, Array]:
-        """The gradient of `evaluate`'s loss, keyed like `parameters`, and 0 where frozen. Nothing changes.
+        """The gradient of `evaluate`'s loss, keyed like `parameters`, and 0 where frozen.
 
         With `training`, the rows are one batch, with its own batch-norm moments and with dropout.
         """
@@ -375,7 +377,8 @@ class Network:
         self._hold(replace(file.decode(text, tensors), threads=threads))
 
     def _hold(self, model: Model) -> None:
-        self._model, self._changing = model, threading.Lock()
+        self._model = model
+        self._changing = threading.Lock()
 
     @contextmanager
     def _exclusively(self) -> Iterator[None]:

@@ -76,13 +76,15 @@ def confusion_matrix(
     true, predicted = label_array(true, "true"), label_array(predicted, "predicted")
     if true.ndim != 1 or true.shape != predicted.shape or not len(true):
         raise ValueError(
-            f"true and predicted must both be (n,) labels, but are {true.shape} and {predicted.shape}."
+            "true and predicted must both be (n,) labels, "
+            f"but are {true.shape} and {predicted.shape}."
         )
     classes = np.union1d(true, predicted) if classes is None else label_array(classes, "classes")
     count = len(classes)
     if count > MOST_CLASSES:
         raise ValueError(
-            f"There are {count} different labels, and at most {MOST_CLASSES} can be shown; pass fewer classes' rows."
+            f"There are {count} different labels, and at most {MOST_CLASSES} can be shown; "
+            "pass fewer classes' rows."
         )
     cells = class_numbers(true, classes, "true") * count + class_numbers(
         predicted, classes, "predicted"
@@ -127,12 +129,13 @@ def image_grid(
     columns: int | None = None,
     cmap: str = "gray",
 ) -> Figure:
-    """(n, h, w), (n, h, w, 1) or (n, h, w, 3) images side by side, all on one scale of brightness."""
+    """(n, h, w), (n, h, w, 1) or (n, h, w, 3) images side by side, on one scale of brightness."""
     pixels = as_numbers(images, "images")
     pixels = pixels[..., 0] if pixels.ndim == 4 and pixels.shape[3] == 1 else pixels
     if pixels.ndim < 3 or pixels.shape[3:] not in ((), (3,)) or not 0 < len(pixels) <= MOST_IMAGES:
         raise ValueError(
-            f"images must be up to {MOST_IMAGES} of (h, w), (h, w, 1) or (h, w, 3), but are {pixels.shape}; pass a slice."
+            f"images must be up to {MOST_IMAGES} of (h, w), (h, w, 1) or (h, w, 3), "
+            f"but are {pixels.shape}; pass a slice."
         )
     if titles is not None and len(titles) != len(pixels):
         raise ValueError(f"There are {len(pixels)} images but {len(titles)} titles; give each one.")
@@ -177,7 +180,7 @@ def filters(net: Network, layer: int | str | None = None, *, columns: int | None
 def decision_regions(
     model: Classifier, x: ArrayLike, y: ArrayLike, *, ax: Axes | None = None
 ) -> Figure:
-    """What anything with a `predict` method says across the plane of two features, under the data."""
+    """What anything with a `predict` method says over the plane of two features, under the data."""
     points, labels, names = (
         as_numbers(x, "x").astype(float),
         label_array(y, "y"),
@@ -194,7 +197,8 @@ def decision_regions(
     classes = np.union1d(said, labels)
     if len(classes) > 20:
         raise ValueError(
-            f"There are {len(classes)} different labels and predictions, and at most 20 can be shown; pass a classifier."
+            f"There are {len(classes)} different labels and predictions, "
+            "and at most 20 can be shown; pass a classifier."
         )
     colours = plt.colormaps["tab10" if len(classes) <= 10 else "tab20"](np.arange(len(classes)))[
         :, :3
@@ -211,7 +215,12 @@ def decision_regions(
     )
     dots = [
         ax.scatter(
-            *points[labels == label].T, s=16, color=colour, edgecolors="white", linewidths=0.4
+            points[labels == label, 0],
+            points[labels == label, 1],
+            s=16,
+            color=colour,
+            edgecolors="white",
+            linewidths=0.4,
         )
         for label, colour in zip(classes, colours, strict=True)
     ]

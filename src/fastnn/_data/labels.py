@@ -4,7 +4,7 @@ import numbers
 
 import numpy as np
 
-from .._arrays import Array, as_array, first_row
+from .._arrays import Array, as_array, contiguous, first_row
 
 
 def label_array(y: object, name: str) -> Array:
@@ -43,7 +43,8 @@ def infer_classes(labels: Array, count: int) -> Array:
         if len(distinct) < count:
             mend = "pass all of them as classes=, or change the last layer's size"
         raise ValueError(
-            f"The network has {count} classes, but y is neither whole numbers in 0..{count - 1} nor "
+            f"The network has {count} classes, "
+            f"but y is neither whole numbers in 0..{count - 1} nor "
             f"{count} distinct labels: it has {len(distinct)}, {_listed(distinct)}; {mend}."
         )
     return distinct
@@ -66,7 +67,7 @@ def class_numbers(labels: Array, classes: Array, name: str) -> Array:
             f"network's classes {_listed(classes)}; correct it, or name every class with classes= "
             "at the first fit."
         )
-    return np.require(found, np.int64, "AC")
+    return contiguous(found, np.int64)
 
 
 def _family(labels: Array) -> str:

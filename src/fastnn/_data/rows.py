@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, as_numbers, first_row
+from .._arrays import Array, as_numbers, contiguous, first_row
 from .._kernels.direct import matmul
 from .._planner.program import Shape
 from .._planner.rows import SOURCES
@@ -24,7 +24,7 @@ class Rows:
         flags = array.flags
         self.in_place = array.dtype == self.source and flags.c_contiguous and flags.aligned
         if not self.in_place and array.size <= SMALL_VALUES:
-            array, self.in_place = np.require(array, self.source, "AC"), True
+            array, self.in_place = contiguous(array, self.source), True
         self.array = array
 
     def __len__(self) -> int:
@@ -32,7 +32,7 @@ class Rows:
 
     def take(self, which: slice | Array) -> Array:
         """Some rows, as the kernels can read them."""
-        return np.require(self.array[which], self.source, "AC")
+        return contiguous(self.array[which], self.source)
 
     def feed(self, key: str, which: Array) -> dict[str, Array]:
         """A plan's arrays for the rows with these numbers."""
@@ -80,7 +80,8 @@ def input_rows(
             f"pass {name}[{list(columns)}]" if set(columns) <= set(given) else "rename or add them"
         )
         raise ValueError(
-            f"{name} has the columns {list(given)}, but the network was fitted on {list(columns)}; {mend}."
+            f"{name} has the columns {list(given)}, "
+            f"but the network was fitted on {list(columns)}; {mend}."
         )
     array = as_numbers(x, name)
     if array.ndim and shape in (array.shape[1:], (*array.shape[1:], 1)):
@@ -113,6 +114,7 @@ def mean_and_scale(chunks: Iterable[Array], channels: int) -> tuple[Array, Array
         squares += np.einsum("ij,ij->i", values, values) + gap * gap * count * share
         mean += gap * share
         count += added
+    assert origin is not None
     mean += origin
     deviation = np.sqrt(squares / count)
     return mean, 1 / np.where(deviation > 1e-15 * np.abs(mean), deviation, 1)

@@ -49,7 +49,8 @@ class Schema:
     def with_classes(self, classes: object) -> "Schema":
         if not self.class_count:
             raise ValueError(
-                f'classes= needs one label for each row, which this "{self.loss}" network has not; leave it out.'
+                "classes= needs one label for each row, "
+                f'which this "{self.loss}" network has not; leave it out.'
             )
         given = checked_classes(classes, self.class_count)
         if self.classes is not None and given.tolist() != self.classes.tolist():
@@ -61,7 +62,8 @@ class Schema:
 
     def fixed_by(self, batches: Iterable[tuple[Any, ...]]) -> "Schema":
         """With whatever is still open taken from these (x, y) pairs."""
-        schema, seen = self, []
+        schema = self
+        seen: list[Array] = []
         for x, y, *_ in batches:
             if schema.flat_targets is None:
                 flat = not schema.class_count and as_numbers(y, "y").ndim == len(self.output_shape)
@@ -141,7 +143,7 @@ class Schema:
             return targets
         for chunk in targets.chunks():
             values = targets.take(chunk).reshape(-1, targets.size)
-            bad, rule = ((values < 0) | (values > 1)).any(axis=1), "from 0 to 1"
+            bad, rule = np.asarray(((values < 0) | (values > 1)).any(axis=1)), "from 0 to 1"
             if self.loss == "cross_entropy":
                 bad, rule = (
                     bad | (np.abs(values.sum(axis=1, dtype=float) - 1) > 0.01),
@@ -150,7 +152,8 @@ class Schema:
             if bad.any():
                 raise ValueError(
                     f'Under "{self.loss}" each row of {name} must be {rule}, but row '
-                    f"{chunk.start + first_row(bad)} is {values[first_row(bad)]}; rescale it, or choose another loss."
+                    f"{chunk.start + first_row(bad)} is {values[first_row(bad)]}; rescale it, "
+                    "or choose another loss."
                 )
         return targets
 
@@ -164,6 +167,7 @@ def _row_weights(weights: object, rows: int, name: str) -> Array:
     bad = ~((array >= 0) & np.isfinite(array))
     if bad.any():
         raise ValueError(
-            f"{name} has {array[bad][0]} in row {first_row(bad)}; weights must be finite and at least 0."
+            f"{name} has {array[bad][0]} in row {first_row(bad)}; "
+            "weights must be finite and at least 0."
         )
     return array

@@ -47,7 +47,8 @@ cpdef isize shares_for_sum(isize terms, isize results) noexcept:
 cdef isize parts_of(const Stage *stage, int threads) noexcept nogil:
     if stage.block or threads == 1:
         return 1
-    cdef double rounds = max(1.0, min(stage.work / threads / AMPLE_TASK, <double>MOST_TASKS_PER_THREAD))
+    cdef double ample_tasks = stage.work / threads / AMPLE_TASK
+    cdef double rounds = max(1.0, min(ample_tasks, <double>MOST_TASKS_PER_THREAD))
     cdef isize tasks = <isize>min(<double>threads * <isize>rounds, stage.work / LEAST_TASK)
     return max(1, (tasks + stage.shares - 1) // stage.shares)
 

@@ -146,7 +146,7 @@ cdef void drain_queue(
 cdef void run_phase(Member *member, isize tasks, task_work work, void *context) noexcept nogil:
     """Help with `tasks` tasks, and return when all are done. Every member makes the same calls."""
     cdef Team *team = member.team
-    cdef isize i
+    cdef isize i, _spin
     if team.size == 1:
         for i in range(tasks):
             work(context, i, 0)
@@ -154,7 +154,7 @@ cdef void run_phase(Member *member, isize tasks, task_work work, void *context) 
     member.phases += 1
     member.tasks += tasks
     drain_queue(member, member.number, tasks, work, context)
-    for i in range(SPINS_BEFORE_STEALING):
+    for _spin in range(SPINS_BEFORE_STEALING):
         if atomic_read(&team.finished.value) >= member.tasks:
             return
         spin_pause()

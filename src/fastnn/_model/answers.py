@@ -49,7 +49,8 @@ def input_gradient(model: Model, x: object, output: object) -> Array:
     weighting = as_numbers(output, "output")
     if weighting.shape not in (shape, (len(rows), *shape)):
         raise ValueError(
-            f"output must be an index, or weights of shape {shape} or {(len(rows), *shape)}, but it is "
+            f"output must be an index, or weights of shape {shape} or {(len(rows), *shape)}, "
+            "but it is "
             f"{weighting.shape}; for an index in each row, pass np.eye({count})[indices]."
         )
     return model.input_gradient(rows, np.broadcast_to(weighting, (len(rows), *shape)))
@@ -61,7 +62,8 @@ def _finite_outputs(model: Model, x: object) -> Array:
     if not np.isfinite(outputs).all():
         rows.check_finite(np.dtype(np.float64))
         raise ValueError(
-            f"Row {first_row(~np.isfinite(outputs))} of x overflows this {model.architecture.dtype} network; "
+            f"Row {first_row(~np.isfinite(outputs))} of x overflows this "
+            f"{model.architecture.dtype} network; "
             "check its scale against the training data's."
         )
     return outputs

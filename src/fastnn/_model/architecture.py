@@ -88,14 +88,17 @@ class Architecture:
         if self.loss == "cross_entropy" and (
             self.outputs == 1 or self.outputs != self.output_shape[-1]
         ):
-            mend = 'for two classes, end with Dense(2) or use loss="binary_cross_entropy"; for regression, loss="mse"'
+            mend = (
+                'for two classes, end with Dense(2) or use loss="binary_cross_entropy"; '
+                'for regression, loss="mse"'
+            )
             raise ValueError(
                 '"cross_entropy" needs one output for each class, but the last layer gives '
                 f"{self.output_shape}; {mend if self.outputs == 1 else 'end with Dense(classes)'}."
             )
 
     def summary(self) -> str:
-        rows = [
+        rows: list[tuple[str, ...]] = [
             ("", "Layer", "Output", "Parameters", "FLOPs"),
             ("", "input", str(self.input_shape), "", ""),
         ]

@@ -70,7 +70,8 @@ def load(path: Path) -> Model:
             text = (file.metadata() or {}).get(_KEY)
             if text is None:
                 raise ValueError(
-                    "it holds tensors but no fastnn network; to use them, build one and call set_parameters"
+                    "it holds tensors but no fastnn network; to use them, "
+                    "build one and call set_parameters"
                 )
             return decode(text, {key: file.get_tensor(key) for key in file.keys()})  # noqa: SIM118
     except safetensors.SafetensorError as error:
@@ -121,7 +122,8 @@ def decode(text: str, tensors: dict[str, Array]) -> Model:
         version = json.loads(text)["format"]
         if version > FORMAT:
             raise _NewerFormat(
-                f"it has format {version}, and fastnn {__version__} reads up to {FORMAT}; upgrade fastnn"
+                f"it has format {version}, and fastnn {__version__} reads up to {FORMAT}; "
+                "upgrade fastnn"
             )
         return _decode(json.loads(text, object_hook=_from_json), dict(tensors))
     except _NewerFormat:
@@ -152,7 +154,7 @@ def _decode(found: dict[str, Any], tensors: dict[str, Array]) -> Model:
     }
     if tensors:
         raise ValueError(f"no layer has a place for the tensor {min(tensors)!r}")
-    columns = {
+    columns: dict[str, Any] = {
         key: found[key] and tuple(map(str, found[key])) for key in ("columns", "target_columns")
     }
     schema = replace(architecture.schema(), flat_targets=found["flat_targets"], **columns)

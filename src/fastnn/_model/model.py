@@ -103,7 +103,7 @@ class Model:
         return clock_for(1, seed=self.state.seed, draws=self.state.steps)
 
     def _arrays_with_cache(self, stop: Stop | None) -> dict[str, Array]:
-        """The state's arrays with its packed weights, which are kept for the whole network alone."""
+        """The state's arrays and its packed weights, which are kept only for the whole network."""
         arrays = self.state.arrays()
         cache = None if stop else self.state.cache
         if cache is None:

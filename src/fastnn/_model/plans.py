@@ -72,11 +72,11 @@ def training(
     architecture: Architecture, form: Form, rule: Rule, regime: Regime, batch_size: int
 ) -> Plan:
     """One update for each batch."""
-    trace = Trace(Program(architecture.dtype, batch_size), gradients=True, training=True, learning=True)
-    _there_and_back(architecture, trace, form, regime)
-    updates.update(
-        trace.program, dict(rule.options), rule.moments, architecture.weights.size
+    trace = Trace(
+        Program(architecture.dtype, batch_size), gradients=True, training=True, learning=True
     )
+    _there_and_back(architecture, trace, form, regime)
+    updates.update(trace.program, dict(rule.options), rule.moments, architecture.weights.size)
     return trace.program.compile(flush_subnormals=True)
 
 

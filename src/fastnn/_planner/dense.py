@@ -32,7 +32,7 @@ def dense(program: Program, x: Tensor, outputs: int, weight: Weight, bias: Weigh
             options["packed"] = True
         options["weight_row"], options["weight_column"] = steps[::-1] if backward else steps
         options["skip_zeros"] = not program.cached
-        return program.add("matmul", Role.ROWS, work, options, weight=matrix, **operands)
+        return program.add("matmul", Role.ROWS, work, options, 1, weight=matrix, **operands)
 
     def backward(dy: Buffer) -> None:
         if x.needs_gradient:

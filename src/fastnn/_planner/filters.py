@@ -1,4 +1,4 @@
-"""The families of kernels that compute a convolution and its gradients, and the choice among them."""
+"""The families of kernels for a convolution and its gradients, and the choice among them."""
 
 from typing import Any
 
@@ -13,69 +13,130 @@ class Filters:
     """The three products of one convolution, from `inputs` channels to `outputs`, done directly."""
 
     family = "convolve"
+    reads_padding = True  # the others skip it
 
-    def __init__(self, program: Program, axes: tuple[Axis, Axis], inputs: int, outputs: int, groups: int, weight: Weight) -> None:
+    def __init__(
+        self,
+        program: Program,
+        axes: tuple[Axis, Axis],
+        inputs: int,
+        outputs: int,
+        groups: int,
+        weight: Weight,
+    ) -> None:
         self.program, self.axes, self.weight = program, axes, weight
         self.inputs, self.outputs, self.groups = inputs, outputs, groups
         height, width = axes
         self.taps, self.positions = height.taps * width.taps, height.outputs * width.outputs
         self.uses = self.positions  # of each weight, by one row
-        self.padded_axes = tuple(axis._replace(size=axis.before + axis.size + axis.after, before=0, after=0) for axis in axes)
+        self.padded_axes = tuple(
+            axis._replace(size=axis.before + axis.size + axis.after, before=0, after=0)
+            if self.reads_padding
+            else axis
+            for axis in axes
+        )
 
     @property
     def work(self) -> float:
-        return self.positions * self.groups * product_work(self.taps * self.inputs // self.groups, self.outputs // self.groups)
+        return (
+            self.positions
+            * self.groups
+            * product_work(self.taps * self.inputs // self.groups, self.outputs // self.groups)
+        )
 
     def padded(self, x: Buffer) -> Buffer:
         """x as `apply` and `weight_gradient` take it."""
         if self.padded_axes == self.axes:
             return x
-        height, width = (axis._replace(outputs=padded.size) for axis, padded in zip(self.axes, self.padded_axes, strict=True))
+        height, width = (
+            axis._replace(outputs=padded.size)
+            for axis, padded in zip(self.axes, self.padded_axes, strict=True)
+        )
         size = height.outputs * width.outputs * self.inputs
         y = self.program.rows(size)
-        self.program.add("pad", Role.ROWS, MOVE_WORK * size, self._options((height, width)), x=x, y=y)
+        self.program.add(
+            "pad", Role.ROWS, MOVE_WORK * size, self._options((height, width)), x=x, y=y
+        )
         return y
 
     def apply(self, padded: Buffer, y: Buffer, bias: Weight | None = None) -> Step:
         return self.program.add(
-            self.family, Role.ROWS, self.work, self._options(self.padded_axes), self.uses,
-            x=padded, bias=bias.value if bias else None, y=y, **self._weights(False),
+            self.family,
+            Role.ROWS,
+            self.work,
+            self._options(self.padded_axes),
+            self.uses,
+            x=padded,
+            bias=bias.value if bias else None,
+            y=y,
+            **self._weights(False),
         )
 
     def spread(self, dy: Buffer, dx: Buffer, bias: Weight | None = None) -> Step:
         return self.program.add(
-            f"{self.family}_input_gradient", Role.ROWS, self.work, self._options(self.axes), self.uses,
-            dy=dy, bias=bias.value if bias else None, dx=dx, **self._weights(True),
+            f"{self.family}_input_gradient",
+            Role.ROWS,
+            self.work,
+            self._options(self.axes),
+            self.uses,
+            dy=dy,
+            bias=bias.value if bias else None,
+            dx=dx,
+            **self._weights(True),
         )
 
     def weight_gradient(self, padded: Buffer, dy: Buffer, winners: Buffer | None = None) -> None:
         """With the `winners` of a 2×2 max-pool, dy is the gradient of that pool's result."""
         if self.weight.gradient:
             step = self.program.add(
-                "pooled_weight_gradient" if winners else f"{self.family}_weight_gradient", Role.SUM,
-                self.work / 2 if winners else self.work, self._options(self.padded_axes),
+                "pooled_weight_gradient" if winners else f"{self.family}_weight_gradient",
+                Role.SUM,
+                self.work / 2 if winners else self.work,
+                self._options(self.padded_axes),
                 self.positions // 4 if winners else self.positions,
-                x=padded, dy=dy, index=winners, dweight=self.weight.gradient,
+                x=padded,
+                dy=dy,
+                index=winners,
+                dweight=self.weight.gradient,
             )
             # Winograd's pays for a transform of the whole gradient in every call.
             step.whole_batch = self.family == "winograd" and self.uses < 48
 
     def suits_winners(self) -> bool:
-        """Whether `pooled_weight_gradient` can take this window, and has enough terms to repay it."""
+        """Whether `pooled_weight_gradient` can take this window, with enough terms to repay it."""
         spans = [(axis.taps - 1) * axis.dilation + 1 for axis in self.axes]
-        compact = spans[0] * spans[1] * self.inputs <= 4096 and all(axis.stride <= max(spans) for axis in self.axes)
+        compact = spans[0] * spans[1] * self.inputs <= 4096 and all(
+            axis.stride <= max(spans) for axis in self.axes
+        )
         plain = self.family == "convolve" and self.groups == 1
-        return plain and compact and self.positions >= 64 and isa.picks_quickly(self.program.itemsize)
+        return (
+            plain and compact and self.positions >= 64 and isa.picks_quickly(self.program.itemsize)
+        )
 
     def _options(self, axes: tuple[Axis, ...]) -> dict[str, Any]:
-        return {"inputs": self.inputs, "outputs": self.outputs, "groups": self.groups} | window_options(*axes)
+        return {
+            "inputs": self.inputs,
+            "outputs": self.outputs,
+            "groups": self.groups,
+        } | window_options(*axes)
 
     def _weights(self, transposed: bool) -> dict[str, Buffer]:
-        return {"weight": packed(self.program, self.weight, self.taps, self.inputs, self.outputs, self.groups, transposed)}
+        return {
+            "weight": packed(
+                self.program,
+                self.weight,
+                self.taps,
+                self.inputs,
+                self.outputs,
+                self.groups,
+                transposed,
+            )
+        }
 
 
 class Depthwise(Filters):
     family = "depthwise"
+    reads_padding = False
 
     @property
     def work(self) -> float:
@@ -87,16 +148,21 @@ class Depthwise(Filters):
 
 class Winograd(Filters):
     family = "winograd"
+    reads_padding = False
     POINTS = 36
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        height, width = self.padded_axes = self.axes
+        height, width = self.axes
         self.uses = -(-height.outputs // 4) * -(-width.outputs // 4)
 
     @property
     def work(self) -> float:
-        return self.uses * self.POINTS * (1.1 * self.inputs * self.outputs + MOVE_WORK * (self.inputs + self.outputs))
+        return (
+            self.uses
+            * self.POINTS
+            * (1.1 * self.inputs * self.outputs + MOVE_WORK * (self.inputs + self.outputs))
+        )
 
     @property
     def weight_work(self) -> float:
@@ -107,17 +173,36 @@ class Winograd(Filters):
         size = depth * (columns + -columns % isa.lanes(self.program.itemsize))
         points = self.program.prepared(self.POINTS * (size + 32))  # with room for winograd.c's gaps
         options = {"inputs": self.inputs, "outputs": self.outputs, "transposed": transposed}
-        self.program.add("winograd_weights", Role.PREPARE, self.weight_work, options, weight=self.weight.value, y=points)
+        self.program.add(
+            "winograd_weights",
+            Role.PREPARE,
+            self.weight_work,
+            options,
+            weight=self.weight.value,
+            y=points,
+        )
         return {"weight": points, "other": self.weight.value}
 
 
-def filters_for(program: Program, axes: tuple[Axis, Axis], inputs: int, outputs: int, groups: int, weight: Weight) -> Filters:
+def filters_for(
+    program: Program,
+    axes: tuple[Axis, Axis],
+    inputs: int,
+    outputs: int,
+    groups: int,
+    weight: Weight,
+) -> Filters:
     arguments = program, axes, inputs, outputs, groups, weight
     if 1 < groups == inputs == outputs:
         return Depthwise(*arguments)
     direct = Filters(*arguments)
     three_by_three = all((axis.taps, axis.stride, axis.dilation) == (3, 1, 1) for axis in axes)
-    if three_by_three and groups == 1 and program.itemsize == 4 and 12 <= min(inputs, outputs) <= max(inputs, outputs) <= 512:
+    if (
+        three_by_three
+        and groups == 1
+        and program.itemsize == 4
+        and 12 <= min(inputs, outputs) <= max(inputs, outputs) <= 512
+    ):
         fast = Winograd(*arguments)
         if fast.work + 2 * fast.weight_work / program.rows_per_preparation < 0.85 * direct.work:
             return fast

@@ -93,7 +93,7 @@ class Program:
     def result(
         self, step: Step, shape: Shape, backward: Callable[[Buffer], None] | None = None
     ) -> Tensor:
-        """The tensor that `step` writes. `backward`, if it needs one, is called with its gradient."""
+        """The tensor that `step` writes. Any `backward` will be called with its gradient."""
         y = Tensor(
             step.operands.get("y") or step.operands["dx"],
             shape,

@@ -73,7 +73,9 @@ def _needs_own_stage(step: Step, rows: int) -> bool:
 def _suits_slabs(step: Step, rows: int) -> bool:
     """Whether a slab for each share is less to move than the whole batch's operands."""
     slab_bytes = step.operands["dweight"].size * min(rows, AMPLE_SHARES)
-    return slab_bytes <= rows * _row_bytes(step) and not (step.whole_batch or _too_few_rows(step, rows))
+    return slab_bytes <= rows * _row_bytes(step) and not (
+        step.whole_batch or _too_few_rows(step, rows)
+    )
 
 
 def _shares_of_sum(step: Step, rows: int, itemsize: int) -> int:

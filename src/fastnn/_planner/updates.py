@@ -8,9 +8,7 @@ from .schedule import RESIDENT_WEIGHT_BYTES, sums_in_one_piece
 from .steps import CLOCK, MOVE_WORK, Buffer, Per, Role
 
 
-def update(
-    program: Program, options: dict[str, Any], moments: Sequence[str], size: int
-) -> None:
+def update(program: Program, options: dict[str, Any], moments: Sequence[str], size: int) -> None:
     """Move each of `size` weights that has a gradient, and its `moments`, at the rate in "clock".
 
     Unless clipping needs the whole gradient first, a large dense layer does so as it computes its

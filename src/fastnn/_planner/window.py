@@ -1,7 +1,7 @@
 """The geometry of a window that slides over an image."""
 
+import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from .._options import whole_number
@@ -23,8 +23,7 @@ class Axis(NamedTuple):
     after: int
 
 
-@dataclass(frozen=True)
-class Window:
+class Window(NamedTuple):
     """Checked options, each for (height, width)."""
 
     taps: tuple[int, int]
@@ -41,12 +40,9 @@ class Window:
         dilation: Pair = 1,
         ceil_mode: bool = False,
     ) -> "Window":
-        return Window(
-            pair(kernel_size, "kernel_size"),
-            pair(stride, "stride"),
-            pair(dilation, "dilation"),
-            _margins(padding),
-            bool(ceil_mode),
+        options = kernel_size, stride, padding, dilation, ceil_mode
+        return (_parsed if _CACHEABLE.issuperset(map(type, options)) else _parsed.__wrapped__)(
+            *options
         )
 
     def over(self, height: int, width: int) -> tuple[Axis, Axis]:
@@ -69,7 +65,8 @@ class Window:
             taps, stride, dilation = self.taps[axis], self.stride[axis], self.dilation[axis]
             if extra[axis] >= max(stride, dilation) or (extra[axis] and self.padding == "same"):
                 raise ValueError(
-                    f'output_padding must be below the stride, and 0 with padding="same", but got {extra}.'
+                    'output_padding must be below the stride, and 0 with padding="same", '
+                    f"but got {extra}."
                 )
             covered = (outputs - 1) * stride + (taps - 1) * dilation + 1
             if self.padding == "same":
@@ -100,6 +97,15 @@ class Window:
         # A step that is never taken may be of any size; keep it within the kernels' integers.
         stride = stride if outputs > 1 else min(stride, span)
         return Axis(size, outputs, taps, stride, dilation if taps > 1 else 1, before, after)
+
+
+_CACHEABLE = frozenset({int, bool, str})
+
+
+@functools.lru_cache(256, typed=True)
+def _parsed(kernel_size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: Any) -> Window:
+    pairs = pair(kernel_size, "kernel_size"), pair(stride, "stride"), pair(dilation, "dilation")
+    return Window(*pairs, _margins(padding), bool(ceil_mode))
 
 
 def window_options(height: Axis, width: Axis) -> dict[str, Any]:

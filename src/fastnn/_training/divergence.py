@@ -89,7 +89,10 @@ def fail(now: Model, examples: Examples, when: str, symptom: str) -> NoReturn:
     cause = f"the learning rate of {now.state.optimizer!r}; lower it"
     largest = float(np.abs(sample.x.take(sample.numbers), dtype=float).max())
     if largest > 20 and not isinstance(now.architecture.layers[0], Standardize):
-        cause = f"inputs as large as {largest:.3g}; make nn.Standardize() the first layer, or else lower the learning rate"
+        cause = (
+            f"inputs as large as {largest:.3g}; make nn.Standardize() the first layer, "
+            "or else lower the learning rate"
+        )
     raise DivergenceError(
         f"Training diverged {when}: {symptom}. The likely cause is {cause}. "
         "The network has the weights that it had before this call."

@@ -105,7 +105,8 @@ class _Best:
         if rule.monitor not in history:
             mend = "pass validation_data or validation_fraction, or " * ("val_loss" not in history)
             raise ValueError(
-                f"EarlyStopping watches {rule.monitor!r}, which this fit lacks; {mend}watch one of {list(history)}."
+                f"EarlyStopping watches {rule.monitor!r}, which this fit lacks; "
+                f"{mend}watch one of {list(history)}."
             )
         self._rule, self._history = rule, history
         self._least = self._to_beat = math.inf

@@ -33,32 +33,37 @@ def regime(model: Model, label_smoothing: float, augment: Augment | None) -> Reg
         )
     if not isinstance(augment, Augment | None):
         raise TypeError(
-            f'augment must be one such as nn.Augment(flip="horizontal", shift=2), but got {augment!r}.'
+            'augment must be one such as nn.Augment(flip="horizontal", shift=2), '
+            f"but got {augment!r}."
         )
     return Regime(
-        smoothing, augment and augment._moves(architecture.input_shape, architecture.output_shape)
+        smoothing,
+        augment._moves(architecture.input_shape, architecture.output_shape) if augment else None,
     )
 
 
 def checked_callbacks(
     callbacks: Any, checkpoint: Any, early_stopping: Any
 ) -> list[Callable[..., object]]:
-    """The callbacks as a list, once they and the other things done after an epoch are seen to be fit."""
+    """The callbacks as a list, once all that is done after an epoch has been checked."""
     found = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
     if not all(map(callable, found)):
         raise TypeError(
-            "callbacks must be functions of (network, epoch, metrics); pass EarlyStopping as early_stopping=."
+            "callbacks must be functions of (network, epoch, metrics); "
+            "pass EarlyStopping as early_stopping=."
         )
     if not isinstance(early_stopping, EarlyStopping | None):
         raise TypeError(
-            f"early_stopping must be one such as nn.EarlyStopping(patience=5), but got {early_stopping!r}."
+            "early_stopping must be one such as nn.EarlyStopping(patience=5), "
+            f"but got {early_stopping!r}."
         )
     if checkpoint is not None and (
         os.path.isdir(checkpoint)
         or not os.path.isdir(os.path.dirname(os.path.realpath(checkpoint)))
     ):
         raise FileNotFoundError(
-            f"checkpoint must name a file in a folder that exists, but got {os.fspath(checkpoint)!r}."
+            "checkpoint must name a file in a folder that exists, "
+            f"but got {os.fspath(checkpoint)!r}."
         )
     return found
 
@@ -88,7 +93,8 @@ def prepare(
         schema, epochs = batches.schema, 1 if epochs is None and batches.once else epochs
         if batches.once and epochs != 1:
             raise ValueError(
-                f"An iterator can be read only once, not for {epochs} epochs; pass a list, or an object with __iter__."
+                f"An iterator can be read only once, not for {epochs} epochs; pass a list, "
+                "or an object with __iter__."
             )
     else:
         schema = schema.fixed_by([(data.x, data.y)])

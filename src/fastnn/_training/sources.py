@@ -101,7 +101,8 @@ def _checked(batches: Iterable[Any]) -> Iterator[tuple[Any, ...]]:
     for number, batch in enumerate(batches):
         if not isinstance(batch, tuple | list) or len(batch) not in (2, 3) or not np.ndim(batch[0]):
             raise TypeError(
-                f"Without y, fit needs batches that are (x, y) or (x, y, sample_weight), but batch {number} "
+                "Without y, fit needs batches that are (x, y) or (x, y, sample_weight), "
+                f"but batch {number} "
                 "is neither; pass y, or yield such tuples."
             )
         yield tuple(batch)
@@ -123,7 +124,7 @@ def _first_batches(batches: Iterable[Any]) -> list[tuple[Any, ...]]:
 def split(
     examples: Examples, schema: Schema, fraction: float, seed: int
 ) -> tuple[Examples, Examples]:
-    """Training and validation parts, drawn at random within each class, and the same in every fit."""
+    """Training and validation parts, drawn within each class, and the same in every fit."""
     fraction = real_number(fraction, "validation_fraction", 0, 1, strictly=True)
     order = generator(seed, Stream.SPLIT).permutation(len(examples))
     held = np.zeros(len(examples), bool)
@@ -136,7 +137,8 @@ def split(
         held[firsts[~np.isin(classes[firsts], classes[~held])]] = False
     if held.all() or not held.any():
         raise ValueError(
-            f"validation_fraction={fraction} of {len(examples)} rows leaves one part empty; change it, or use more rows."
+            f"validation_fraction={fraction} of {len(examples)} rows leaves one part empty; "
+            "change it, or use more rows."
         )
     parts = examples[~held], examples[held]
     if examples.weights is None:

@@ -58,10 +58,11 @@ class Trainer:
     def train(
         self, examples: Examples, batch_size: int, epoch_steps: int | None
     ) -> Iterator[tuple[Examples, dict[str, Array]]]:
-        """Take the examples in order, pausing every 50 ms or so with those done and their "loss" and "hit"."""
+        """Go through the examples, pausing every 50 ms or so with those done and their results."""
         if batch_size == 1 and (site := self.architecture.lone_row_batch_norm()):
             raise ValueError(
-                f"BatchNorm (layer {site.name}) cannot normalise a batch of one row; use larger batches, or freeze it."
+                f"BatchNorm (layer {site.name}) cannot normalise a batch of one row; "
+                "use larger batches, or freeze it."
             )
         plan = plans.training(self.architecture, examples.form, self._rule, self.regime, batch_size)
         arrays = self.state.arrays() | self.state.moments | {"gradient": self._gradient}
@@ -98,11 +99,13 @@ class Trainer:
             )
         else:
             raise ValueError(
-                f"{schedule!r} counts epochs, whose length is not known here; give it steps= instead."
+                f"{schedule!r} counts epochs, whose length is not known here; "
+                "give it steps= instead."
             )
         if schedule.learning_rate and not rates[-1]:
             warnings.warn(
-                f"{schedule!r} has ended, so the learning rate is 0; pass a longer schedule or another rate.",
+                f"{schedule!r} has ended, so the learning rate is 0; "
+                "pass a longer schedule or another rate.",
                 stacklevel=1,
             )
         return rates

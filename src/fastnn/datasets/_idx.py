@@ -38,7 +38,8 @@ def load_idx_folder(
         x, y = (read_idx(_find(Path(folder), part, kind)) for kind in ("images", "labels"))
         if x.shape[:1] != y.shape[:1]:
             raise ValueError(
-                f"The {part} images in {folder} are {x.shape} but their labels {y.shape}; use files of one set."
+                f"The {part} images in {folder} are {x.shape} but their labels {y.shape}; "
+                "use files of one set."
             )
         parts.append((x, y))
     return parts[0], parts[1]
@@ -74,10 +75,12 @@ def _find(folder: Path, part: str, kind: str) -> Path:
     }
     if not found:
         raise FileNotFoundError(
-            f"{folder} has no file named like {part.split('|')[0]}-{kind}-idx…-ubyte; for other names, use read_idx."
+            f"{folder} has no file named like {part.split('|')[0]}-{kind}-idx…-ubyte; "
+            "for other names, use read_idx."
         )
     if len(found) > 1:
         raise ValueError(
-            f"{folder} holds several sets, {sorted(path.name for path in found.values())}; choose files with read_idx."
+            f"{folder} holds several sets, {sorted(path.name for path in found.values())}; "
+            "choose files with read_idx."
         )
     return found.popitem()[1]

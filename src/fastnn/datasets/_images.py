@@ -55,7 +55,8 @@ def load_image_folder(
     ]
     if not files:
         raise FileNotFoundError(
-            f"{folder} has no images in subfolders; lay them out as {Path(folder, 'class', 'image.png')}."
+            f"{folder} has no images in subfolders; "
+            f"lay them out as {Path(folder, 'class', 'image.png')}."
         )
     images: list[Array] = []
     for path, _ in files:
@@ -103,7 +104,8 @@ def _read(path: Path, shape: tuple[int, int] | None, grey: bool) -> Array:
         from PIL import Image, ImageOps
 
     try:
-        with Image.open(path, formats=_FORMATS) as file:
+        # Given a name instead, Pillow maps a plain TIFF's memory and garbles one that is turned.
+        with open(path, "rb") as stream, Image.open(stream, formats=_FORMATS) as file:
             if (
                 file.format != "MPO" and getattr(file, "n_frames", 1) > 1
             ):  # MPO: a photo and its preview

@@ -30,7 +30,8 @@ class Residual(Layer):
         )
         if main.shape != short.shape:
             raise ValueError(
-                f"its layers give {main.shape} but its shortcut gives {short.shape}; keep the shape "
+                f"its layers give {main.shape} but its shortcut gives {short.shape}; "
+                "keep the shape "
                 'with padding="same", or pass a shortcut= that changes it too.'
             )
         return branches.add(site.program, main, short)
@@ -49,7 +50,8 @@ class Concat(Layer):
         super().__post_init__()
         if not isinstance(self.branches, tuple) or len(self.branches) < 2:
             raise ValueError(
-                f"branches must be a list of two or more lists of layers, but got {self.branches!r}."
+                "branches must be a list of two or more lists of layers, "
+                f"but got {self.branches!r}."
             )
         self._settle(branches=tuple(map(checked_layers, self.branches)))
 

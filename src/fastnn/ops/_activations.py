@@ -32,7 +32,7 @@ _hardmax = Kernel("hardmax", 3 * MOVE_WORK)
 
 def relu(x: ArrayLike) -> Array:
     """``max(x, 0)``, for any shape. NaN stays NaN."""
-    return _relu(*floats("x", x))
+    return _relu(floats("x", x)[0])
 
 
 def relu_backward(grad: ArrayLike, x: ArrayLike) -> Array:
@@ -54,7 +54,7 @@ def leaky_relu_backward(grad: ArrayLike, x: ArrayLike, slope: float = 0.01) -> A
 
 def gelu(x: ArrayLike) -> Array:
     """x times the standard normal distribution function of x: the exact form, not tanh's."""
-    return _gelu(*floats("x", x))
+    return _gelu(floats("x", x)[0])
 
 
 def gelu_backward(grad: ArrayLike, x: ArrayLike) -> Array:
@@ -64,7 +64,7 @@ def gelu_backward(grad: ArrayLike, x: ArrayLike) -> Array:
 
 def sigmoid(x: ArrayLike) -> Array:
     """``1 / (1 + exp(-x))``, without overflow."""
-    return _sigmoid(*floats("x", x))
+    return _sigmoid(floats("x", x)[0])
 
 
 def sigmoid_backward(grad: ArrayLike, output: ArrayLike) -> Array:
@@ -74,7 +74,7 @@ def sigmoid_backward(grad: ArrayLike, output: ArrayLike) -> Array:
 
 def tanh(x: ArrayLike) -> Array:
     """The hyperbolic tangent of each value."""
-    return _tanh(*floats("x", x))
+    return _tanh(floats("x", x)[0])
 
 
 def tanh_backward(grad: ArrayLike, output: ArrayLike) -> Array:

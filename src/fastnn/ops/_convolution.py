@@ -146,7 +146,8 @@ def _convolution(
         raise ValueError(f"{operation} needs a weight {layout}, but got {weight.shape}.")
     if weight.shape[3] % groups:
         raise ValueError(
-            f"{operation} needs groups ({groups}) to divide the weight's last axis, {weight.shape[3]}."
+            f"{operation} needs groups ({groups}) to divide the weight's last axis, "
+            f"{weight.shape[3]}."
         )
     inputs, outputs = (weight.shape[2] * groups, weight.shape[3])[
         :: 1 if output_padding is None else -1

@@ -25,7 +25,8 @@ def matmul(a: ArrayLike, b: ArrayLike) -> Array:
         return direct.matmul(a, b)
     if a.ndim not in (1, 2) or b.ndim not in (1, 2) or a.shape[-1] != b.shape[0]:
         raise ValueError(
-            f"matmul needs (m, k) and (k, n) matrices, or vectors of k, but got {a.shape} and {b.shape}."
+            "matmul needs (m, k) and (k, n) matrices, or vectors of k, "
+            f"but got {a.shape} and {b.shape}."
         )
     product = direct.matmul(np.atleast_2d(a), b if b.ndim == 2 else b[:, None])
     return product.reshape(a.shape[:-1] + b.shape[1:])
@@ -77,5 +78,6 @@ def _check_dense(operation: str, x: Array, weight: Array) -> None:
     if x.ndim == 2 == weight.ndim and x.shape[1] == weight.shape[1]:
         mend = "; the weight looks transposed, so pass weight.T"
     raise ValueError(
-        f"{operation} needs x (n, in) and a weight (in, out), but got {x.shape} and {weight.shape}{mend}."
+        f"{operation} needs x (n, in) and a weight (in, out), "
+        f"but got {x.shape} and {weight.shape}{mend}."
     )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import Array, as_numbers, first_row
+from .._arrays import Array, as_numbers, contiguous, first_row
 from .._kernels.plan import Plan
 from .._options import real_number
 from .._planner import losses
@@ -40,9 +40,7 @@ def cross_entropy(
         )
     labels, smoothing = as_numbers(labels, "labels"), _smoothing(label_smoothing)
     if labels.shape == logits.shape:
-        return _run(
-            "cross_entropy", logits, "targets", np.require(labels, logits.dtype, "AC"), smoothing
-        )
+        return _run("cross_entropy", logits, "targets", contiguous(labels, logits.dtype), smoothing)
     rows, classes = logits.shape
     expect_shape("cross_entropy", "labels", labels, (rows,))
     bad = (labels < 0) | (labels >= classes)
@@ -53,7 +51,7 @@ def cross_entropy(
             f"cross_entropy needs whole labels in 0..{classes - 1}, "
             f"but row {first_row(bad)} has {labels[first_row(bad)]}."
         )
-    return _run("cross_entropy", logits, "labels", np.require(labels, np.int64, "AC"), smoothing)
+    return _run("cross_entropy", logits, "labels", contiguous(labels, np.int64), smoothing)
 
 
 def binary_cross_entropy(

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, as_numbers
+from .._arrays import Array, as_numbers, contiguous
 from .._kernels.direct import conform
 
 
@@ -14,7 +14,9 @@ def floats(names: str, *values: Any, strided: bool = False) -> tuple[Array, ...]
         return values
     arrays = [as_numbers(value, name) for name, value in zip(names.split(), values, strict=True)]
     dtype = np.float32 if np.result_type(*arrays, np.float32) == np.float32 else np.float64
-    return tuple(np.require(array, dtype, "AE" if strided else "AEC") for array in arrays)
+    return tuple(
+        np.require(array, dtype, "A") if strided else contiguous(array, dtype) for array in arrays
+    )
 
 
 def expect_shape(operation: str, name: str, array: Array, shape: tuple[int, ...]) -> None:

@@ -91,7 +91,7 @@ def avg_pool2d_backward(
 
 
 def upsample2d(x: ArrayLike, factor: Pair) -> Array:
-    """(n, h, w, c) images with each pixel repeated `factor` times along the height and the width."""
+    """(n, h, w, c) images with each pixel repeated `factor` times along both axes."""
     (x,) = floats("x", x)
     check_images("upsample2d", x)
     return _planned.forward(pooling.upsample, (pair(factor, "factor"),), x)

@@ -9,7 +9,7 @@ from ._common import Array, floats
 
 
 def relu(x: ArrayLike) -> Array:
-    return np.asarray(np.maximum(*floats(x), 0))
+    return np.asarray(np.maximum(floats(x)[0], 0))
 
 
 def relu_backward(grad: ArrayLike, x: ArrayLike) -> Array:

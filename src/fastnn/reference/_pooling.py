@@ -86,4 +86,4 @@ def _counts(windows: Windows, count_padding: bool) -> Array:
             (start, size + windows.asked_after[axis]) if count_padding else (start.clip(0), size)
         )
         counts.append(np.minimum(start + windows.kernel[axis], last) - first)
-    return np.outer(*counts)[:, :, None]
+    return np.asarray(np.outer(*counts)[:, :, None])

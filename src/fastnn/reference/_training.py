@@ -28,13 +28,14 @@ def batch_norm_backward(
 def dropout(x: ArrayLike, rate: float, *, seed: int = 0, step: int = 0, stream: int = 0) -> Array:
     (x,) = floats(x)
     # A key for each row by SplitMix64's finaliser, then a number for each value by MurmurHash3's.
-    key = np.zeros((len(x), 1), np.uint64)
+    key: Array = np.zeros((len(x), 1), np.uint64)
     for counter in (seed % 2**53, step, stream, np.arange(len(x), dtype=np.uint64)[:, None]):
-        key = key + counter + 0x9E3779B97F4A7C15
+        key += np.asarray(counter, np.uint64)
+        key += 0x9E3779B97F4A7C15
         key = (key ^ key >> 30) * 0xBF58476D1CE4E5B9
         key = (key ^ key >> 27) * 0x94D049BB133111EB
         key ^= key >> 31
-    bits = key.astype(np.uint32) + np.arange(math.prod(x.shape[1:]), dtype=np.uint32)
+    bits: Array = key.astype(np.uint32) + np.arange(math.prod(x.shape[1:]), dtype=np.uint32)
     bits = (bits ^ bits >> 16) * 0x85EBCA6B ^ (key >> 32).astype(np.uint32)
     bits = (bits ^ bits >> 13) * 0xC2B2AE35
     dropped = (bits ^ bits >> 16) >> 1 < int(rate * 2**31)

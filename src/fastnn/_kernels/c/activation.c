@@ -3,13 +3,16 @@
  * A gradient kernel takes dy and, as x, whichever of the input and the output is the cheaper. */
 #include "vector_math.h"
 
-INLINE range own_values(const task *t) { return part_of(t, t->rows * t->options->lines * t->options->inputs, 4 * LANES); }
+INLINE range own_values(const task *t) {
+    return part_of(t, t->rows * t->options->lines * t->options->inputs, 4 * LANES);
+}
 
 INLINE void map_forward(const task *t, vec function(vec x, real slope)) {
     const real *x = t->arrays.x, slope = t->options->slope;
     real *y = t->arrays.y;
     const range own = own_values(t);
-    EACH_VECTOR(i, n, own.begin, own.end, store_some(y + i, function(load_some(x + i, n), slope), n));
+    EACH_VECTOR(i, n, own.begin, own.end,
+                store_some(y + i, function(load_some(x + i, n), slope), n));
 }
 
 INLINE void map_backward(const task *t, vec gradient(vec dy, vec x, real slope)) {
@@ -21,14 +24,15 @@ INLINE void map_backward(const task *t, vec gradient(vec dy, vec x, real slope))
 }
 
 /* The kernels `name` and `name_gradient`, from expressions in x, dy and slope. */
-#define ACTIVATION(name, value, gradient)                                                          \
-    INLINE vec name##_of(vec x, real slope) { return (void)slope, value; }                         \
-    INLINE vec name##_gradient_of(vec dy, vec x, real slope) { return (void)slope, gradient; }     \
-    static void name(const task *t) { map_forward(t, name##_of); }                                 \
+#define ACTIVATION(name, value, gradient)                                                      \
+    INLINE vec name##_of(vec x, real slope) { return (void)slope, value; }                     \
+    INLINE vec name##_gradient_of(vec dy, vec x, real slope) { return (void)slope, gradient; } \
+    static void name(const task *t) { map_forward(t, name##_of); }                             \
     static void name##_gradient(const task *t) { map_backward(t, name##_gradient_of); }
 
 /* GELU is x·Φ(x). Far out Φ's tail is 0, which must not meet an infinite x. */
-INLINE vec gelu_value(vec x) {
+INLINE vec
+gelu_value(vec x) {
     vec density, probability = normal_cdf(x, &density);
     return drop(probability == 0, x * probability);
 }
@@ -39,10 +43,10 @@ INLINE vec gelu_slope(vec x) {
 }
 
 ACTIVATION(relu, rectified(x), gated(dy, x))
-ACTIVATION(leaky_relu, choose(x > 0, x, x * slope), choose(x > 0, dy, dy * slope))
-ACTIVATION(gelu, gelu_value(x), dy * gelu_slope(x))
-ACTIVATION(sigmoid, logistic(x), dy * x * (1 - x))                  /* x is the output */
-ACTIVATION(tanh_unit, hyperbolic_tangent(x), dy * mul_add(x, -x, splat(1))) /* and here */
+ACTIVATION(leaky_relu, choose(x > 0, x, x *slope), choose(x > 0, dy, dy *slope))
+ACTIVATION(gelu, gelu_value(x), dy *gelu_slope(x))
+ACTIVATION(sigmoid, logistic(x), dy * x * (1 - x))                         /* x is the output */
+ACTIVATION(tanh_unit, hyperbolic_tangent(x), dy *mul_add(x, -x, splat(1))) /* and here */
 
 /* y = x + the optional `other`; then the optional ReLU or gate. */
 static void add(const task *t) {

@@ -1,9 +1,11 @@
 /* Sums over windows, and their transposes. With `average` they are average pooling and its
  * gradient; without, the gradient of nearest-neighbour upsampling, and that itself. */
+#include "channels.h"
 #include "window.h"
 
 /* How many taps a window's average counts along one axis. */
-INLINE isize counted_taps(const step_options *o, const window_axis *axis, isize output) {
+INLINE isize
+counted_taps(const step_options *o, const window_axis *axis, isize output) {
     const range inside = taps_inside(axis, output);
     if (!o->count_padding) return inside.end - inside.begin;
     return min(axis->taps, axis->size + axis->after - tap_position(axis, output, 0));
@@ -14,18 +16,35 @@ INLINE real window_weight(const step_options *o, isize out_y, isize out_x) {
     return 1 / (real)(counted_taps(o, &o->height, out_y) * counted_taps(o, &o->width, out_x));
 }
 
-/* The sum of `height` × `width` pixels from x on, in runs, so that a large window does not drift. */
-INLINE vec window_sum(const real *x, isize height, isize width, isize channels, isize line, isize count) {
-    enum { RUN = 512 };
-    vec total = {0};
+/* The sum of `height` × `width` pixels from x on. */
+INLINE vec
+window_sum(const real *x, isize height, isize width, isize channels, isize line, isize count) {
+    vec sum = {0};
     for (; height > 0; height--, x += line) {
-        for (isize first = 0; first < width; first += RUN) {
-            vec sum = {0};
-            for (isize i = first; i < min(first + RUN, width); i++) sum += load_some(x + i * channels, count);
-            total += sum;
-        }
+        for (isize i = 0; i < width; i++) sum += load_some(x + i * channels, count);
     }
-    return total;
+    return sum;
+}
+
+INLINE void plain_term(const void *x, isize at, isize j, isize count, vec terms[2]) {
+    (void)j;
+    terms[0] = load_some((const real *)x + at, count);
+}
+
+/* The same for all channels of a large window: quicker, and without drift. */
+static void long_window_sum(const real *x, isize height, isize width, isize channels, isize line,
+                            real weight, real *y, void *scratch) {
+    const range all = {0, channels}, pixels = {0, width};
+    channel_totals *totals = scratch;
+    double *sums = (*totals)[1];
+    EACH_SPAN(f, pixels, channels, all) {
+        memset(sums, 0, f.channels * sizeof(double));
+        for (isize i = 0; i < height; i++) {
+            sum_channels(1, plain_term, x + i * line, &f, *totals);
+            for (isize j = 0; j < f.channels; j++) sums[j] += (*totals)[0][j] * weight;
+        }
+        store_totals(&f, sums, y, false);
+    }
 }
 
 static void sum_windows(const task *t) {
@@ -35,7 +54,9 @@ static void sum_windows(const task *t) {
     for (isize line = lines.begin; line < lines.end; line++) {
         const isize image = line / o->height.outputs, out_y = line % o->height.outputs;
         const range ys = taps_inside(&o->height, out_y);
-        const real *top = (const real *)t->arrays.x + (image * o->height.size + tap_position(&o->height, out_y, ys.begin)) * x_line;
+        const real *top =
+            (const real *)t->arrays.x +
+            (image * o->height.size + tap_position(&o->height, out_y, ys.begin)) * x_line;
         real *y = (real *)t->arrays.y + line * o->width.outputs * channels;
         for (isize out_x = 0; out_x < o->width.outputs; out_x++, y += channels) {
             const range xs = taps_inside(&o->width, out_x);
@@ -43,9 +64,16 @@ static void sum_windows(const task *t) {
             const real weight = window_weight(o, out_y, out_x);
             const isize height = ys.end - ys.begin, width = xs.end - xs.begin;
             if (height == 2 && width == 2) {
-                EACH_VECTOR(c, n, 0, channels, store_some(y + c, weight * window_sum(x + c, 2, 2, channels, x_line, n), n));
+                EACH_VECTOR(
+                    c, n, 0, channels,
+                    store_some(y + c, weight * window_sum(x + c, 2, 2, channels, x_line, n), n));
+            } else if (height * width >= 256) {
+                long_window_sum(x, height, width, channels, x_line, weight, y, t->scratch);
             } else {
-                EACH_VECTOR(c, n, 0, channels, store_some(y + c, weight * window_sum(x + c, height, width, channels, x_line, n), n));
+                EACH_VECTOR(
+                    c, n, 0, channels,
+                    store_some(y + c,
+                               weight * window_sum(x + c, height, width, channels, x_line, n), n));
             }
         }
     }

@@ -9,10 +9,12 @@
 enum coefficients { CENTRE, FACTOR, SHIFT, INVERSE_DEVIATION, CENTRE_ERROR };
 
 /* Makes a batch's moments those of it and `count` more values. */
-static void merge_channel(double *moments, isize channels, isize c, double count, double mean, double variance) {
+static void merge_channel(double *moments, isize channels, isize c, double count, double mean,
+                          double variance) {
     const double share = count / (moments[2 * channels] + count), gap = mean - moments[c];
     moments[c] += share * gap;
-    moments[channels + c] += share * (variance - moments[channels + c]) + share * gap * ((1 - share) * gap);
+    moments[channels + c] +=
+        share * (variance - moments[channels + c]) + share * gap * ((1 - share) * gap);
 }
 
 typedef struct {
@@ -47,8 +49,10 @@ static void batch_moments(const task *t) {
             l->centre = along_line(&f, origin, l->room[0]);
             sum_channels(2, deviations, l, &f, *totals);
             for (isize j = 0; j < f.channels; j++) {
-                const double gap = (*totals)[0][j] / count, variance = (*totals)[1][j] / count - gap * gap;
-                merge_channel(moments, channels, f.first + j, count, origin[f.first + j] + gap, variance < 0 ? 0 : variance);
+                const double gap = (*totals)[0][j] / count,
+                             variance = (*totals)[1][j] / count - gap * gap;
+                merge_channel(moments, channels, f.first + j, count, origin[f.first + j] + gap,
+                              variance < 0 ? 0 : variance);
             }
         }
         moments[2 * channels] += count;
@@ -63,15 +67,18 @@ static void merge_moments(const task *t) {
     if (t->part) return;
     memset(moments, 0, (2 * channels + 1) * sizeof(double));
     for (isize slab = 0; slab < t->options->slabs; slab++) {
-        const double *part = (const double *)((const real *)t->arrays.x + slab * t->options->inputs);
+        const double *part =
+            (const double *)((const real *)t->arrays.x + slab * t->options->inputs);
         if (!part[2 * channels]) continue;
-        for (isize c = 0; c < channels; c++) merge_channel(moments, channels, c, part[2 * channels], part[c], part[channels + c]);
+        for (isize c = 0; c < channels; c++)
+            merge_channel(moments, channels, c, part[2 * channels], part[c], part[channels + c]);
         moments[2 * channels] += part[2 * channels];
     }
 }
 
 /* y = the coefficients for `moment`, weight and bias. The optional running moments in `mean` move
- * towards them: an exponential average, divided by its mass so that it forgets its start at once. */
+ * towards them: an exponential average, divided by its mass so that it forgets its start at once.
+ */
 static void batch_norm_coefficients(const task *t) {
     const step_options *o = t->options;
     const isize channels = o->inputs;
@@ -94,7 +101,8 @@ static void batch_norm_coefficients(const task *t) {
     const double share = o->momentum / running[2 * channels];
     for (isize c = 0; c < channels; c++) {
         running[c] += share * (moments[c] - running[c]);
-        running[channels + c] += share * (moments[channels + c] * count / (count - 1) - running[channels + c]);
+        running[channels + c] +=
+            share * (moments[channels + c] * count / (count - 1) - running[channels + c]);
     }
 }
 
@@ -109,7 +117,8 @@ INLINE normalised_line *line_for(const task *t, const folded *f) {
     return l;
 }
 
-INLINE vec normalised(const normalised_line *l, isize at, isize j, isize count, vec *centred) {
+INLINE vec normalised(const normalised_line *l, isize at, isize j, isize count,
+                            vec *centred) {
     *centred = load_some(l->x + at, count) - load_some(l->centre + j, count);
     return mul_add(*centred, load_some(l->factor + j, count), load_some(l->shift + j, count));
 }
@@ -122,7 +131,8 @@ INLINE vec incoming(const normalised_line *l, isize at, isize j, isize count, ve
 
 /* y, then the optional ReLU. */
 static void batch_norm(const task *t) {
-    const range pixels = part_of(t, t->rows * t->options->positions, 1), all = {0, t->options->inputs};
+    const range pixels = part_of(t, t->rows * t->options->positions, 1),
+                all = {0, t->options->inputs};
     real *y = t->arrays.y;
     EACH_SPAN(f, pixels, all.end, all) {
         const normalised_line *l = line_for(t, &f);
@@ -133,7 +143,8 @@ static void batch_norm(const task *t) {
     }
 }
 
-INLINE void gradient_terms(const void *context, isize at, isize j, isize count, vec terms[2]) {
+INLINE void gradient_terms(const void *context, isize at, isize j, isize count,
+                                 vec terms[2]) {
     terms[1] = incoming(context, at, j, count, &terms[0]);
     terms[0] *= terms[1];
 }
@@ -149,7 +160,8 @@ static void batch_norm_weight_gradient(const task *t) {
         channel_totals *totals = (channel_totals *)(l + 1);
         sum_channels(2, gradient_terms, l, &f, *totals);
         for (isize j = 0; j < f.channels; j++) {
-            (*totals)[0][j] -= coefficients[CENTRE_ERROR * channels + f.first + j] * (*totals)[1][j];
+            (*totals)[0][j] -=
+                coefficients[CENTRE_ERROR * channels + f.first + j] * (*totals)[1][j];
             (*totals)[0][j] *= coefficients[INVERSE_DEVIATION * channels + f.first + j];
         }
         store_totals(&f, (*totals)[0], t->arrays.dweight, t->accumulate);
@@ -169,23 +181,28 @@ static void batch_norm_corrections(const task *t) {
         const double pull = -coefficients[FACTOR * channels + c] / count;
         const double slope = pull * dweight[c] * coefficients[INVERSE_DEVIATION * channels + c];
         y[c] = slope;
-        y[channels + c] = pull * dweight[channels + c] - slope * coefficients[CENTRE_ERROR * channels + c];
+        y[channels + c] =
+            pull * dweight[channels + c] - slope * coefficients[CENTRE_ERROR * channels + c];
     }
 }
 
 /* dx, with the corrections in `other` if the moments were the batch's own. */
 static void batch_norm_input_gradient(const task *t) {
-    const range pixels = part_of(t, t->rows * t->options->positions, 1), all = {0, t->options->inputs};
+    const range pixels = part_of(t, t->rows * t->options->positions, 1),
+                all = {0, t->options->inputs};
     const real *corrections = t->arrays.other;
     real *dx = t->arrays.dx;
     EACH_SPAN(f, pixels, all.end, all) {
         normalised_line *l = line_for(t, &f);
         real *room = (real *)(l + 1);
         const real *slope = corrections ? along_line(&f, corrections, room) : NULL;
-        const real *offset = corrections ? along_line(&f, corrections + all.end, room + CHANNEL_SPAN) : NULL;
+        const real *offset =
+            corrections ? along_line(&f, corrections + all.end, room + CHANNEL_SPAN) : NULL;
         EACH_FOLDED(f, at, j, count, {
-            vec centred, sum = incoming(l, at, j, count, &centred) * load_some(l->factor + j, count);
-            if (slope) sum += mul_add(centred, load_some(slope + j, count), load_some(offset + j, count));
+            vec centred,
+                sum = incoming(l, at, j, count, &centred) * load_some(l->factor + j, count);
+            if (slope)
+                sum += mul_add(centred, load_some(slope + j, count), load_some(offset + j, count));
             store_some(dx + at, sum, count);
         });
     }

@@ -17,38 +17,50 @@ typedef struct {
 } folded;
 
 /* Only a span that holds every channel is ever folded. */
-INLINE folded fold_span(range pixels, isize all_channels, isize first, isize end) {
+INLINE folded
+fold_span(range pixels, isize all_channels, isize first, isize end) {
     const isize count = pixels.end - pixels.begin, channels = min(CHANNEL_SPAN, end - first);
-    const isize fold = all_channels >= CHANNEL_UNIT || count < 4 * LANES ? 1 : LANES / min(LANES, all_channels & -all_channels);
-    return (folded){first, channels, fold, pixels.begin * all_channels + first,
-                    count / fold, fold * all_channels, fold * channels, count % fold * channels};
+    const isize fold = all_channels >= CHANNEL_UNIT || count < 4 * LANES
+                           ? 1
+                           : LANES / min(LANES, all_channels & -all_channels);
+    return (folded){first,
+                    channels,
+                    fold,
+                    pixels.begin * all_channels + first,
+                    count / fold,
+                    fold * all_channels,
+                    fold * channels,
+                    count % fold * channels};
 }
 
-#define EACH_SPAN(f, pixels, all_channels, own)                                                    \
-    for (folded f = fold_span(pixels, all_channels, (own).begin, (own).end); f.first < (own).end;  \
+#define EACH_SPAN(f, pixels, all_channels, own)                                                   \
+    for (folded f = fold_span(pixels, all_channels, (own).begin, (own).end); f.first < (own).end; \
          f = fold_span(pixels, all_channels, f.first + CHANNEL_SPAN, (own).end))
 
 /* The span's entries of a vector with one for each channel, repeated along a line. */
 INLINE const real *along_line(const folded *f, const real *per_channel, real *room) {
     if (f->fold == 1) return per_channel + f->first;
-    for (isize i = 0; i < f->fold; i++) memcpy(room + i * f->channels, per_channel, f->channels * sizeof(real));
+    for (isize i = 0; i < f->fold; i++)
+        memcpy(room + i * f->channels, per_channel, f->channels * sizeof(real));
     return room;
 }
 
 /* Runs the statement for `count` values at offset `at`, which are at `j` along their line. */
-#define EACH_FOLDED(f, at, j, count, ...)                                                          \
-    for (isize line = 0; line <= f.lines; line++) {                                                \
-        EACH_VECTOR(j, count, 0, line < f.lines ? f.width : f.rest, {                              \
-            const isize at = f.start + line * f.step + j;                                          \
-            __VA_ARGS__;                                                                           \
-        });                                                                                        \
+#define EACH_FOLDED(f, at, j, count, ...)                             \
+    for (isize line = 0; line <= f.lines; line++) {                   \
+        EACH_VECTOR(j, count, 0, line < f.lines ? f.width : f.rest, { \
+            const isize at = f.start + line * f.step + j;             \
+            __VA_ARGS__;                                              \
+        });                                                           \
     }
 
 typedef double channel_totals[2][CHANNEL_SPAN + LANES];
 typedef void channel_terms(const void *context, isize at, isize j, isize count, vec terms[2]);
 
 /* totals[s][channel] = the sum over the pixels of each of `sums` terms. */
-INLINE void sum_channels(const int sums, channel_terms terms, const void *context, const folded *f, channel_totals totals) {
+INLINE void
+sum_channels(const int sums, channel_terms terms, const void *context, const folded *f,
+             channel_totals totals) {
     enum { BAND = 32 };
     UNROLL for (int s = 0; s < sums; s++) memset(totals[s], 0, (f->width + LANES) * sizeof(double));
     for (isize top = 0; top <= f->lines; top += top < f->lines ? min(BAND, f->lines - top) : 1) {

@@ -1,7 +1,7 @@
 /* Convolution as matrix products over the image in place, one for each group.
  *
- * x is (rows, height.size, width.size, inputs) and y (rows, height.outputs, width.outputs, outputs).
- * The forward pass and the weight gradient take an x that `pad` has already padded. */
+ * x is (rows, height.size, width.size, inputs) and y (rows, height.outputs, width.outputs,
+ * outputs). The forward pass and the weight gradient take an x that `pad` has already padded. */
 #include "multiply.h"
 #include "window.h"
 
@@ -87,7 +87,8 @@ static void spread_taps(const task *t, range images, range lines) {
     real *dx = (real *)t->arrays.dx + images.begin * dx_image;
     const real *dy = (const real *)t->arrays.dy + images.begin * dy_image;
     for (isize image = 0; image < count; image++) {
-        fill_pixels(dx + image * dx_image + lines.begin * dx_line, (lines.end - lines.begin) * o->width.size, o->inputs, t->arrays.bias);
+        fill_pixels(dx + image * dx_image + lines.begin * dx_line,
+                    (lines.end - lines.begin) * o->width.size, o->inputs, t->arrays.bias);
     }
     for (isize tap = 0; tap < o->height.taps * o->width.taps; tap++) {
         const isize tap_y = tap / o->width.taps, tap_x = tap % o->width.taps;

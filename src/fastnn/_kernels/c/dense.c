@@ -39,12 +39,14 @@ static void update_cell(const void *context, cell gradient) {
     const dense_update *u = context;
     for (isize i = 0; i < gradient.rows; i++) {
         const isize first = (gradient.top + i) * u->outputs + gradient.left;
-        update_span(&u->rule, gradient.sums + i * gradient.step, first, gradient.columns, 4 * u->outputs);
+        update_span(&u->rule, gradient.sums + i * gradient.step, first, gradient.columns,
+                    4 * u->outputs);
     }
 }
 
 /* Piece `part` of a plain product, handed to `sink` a cell at a time. */
-static void multiply_by_cells(const product *p, const task *t, cell_sink sink, const void *context) {
+static void multiply_by_cells(const product *p, const task *t, cell_sink sink,
+                              const void *context) {
     enum { CELL_ROWS = 2 * ROW_BLOCK, CELL_COLUMNS = 1024 / REAL_BYTES };
     struct {
         multiply_scratch multiply;
@@ -53,14 +55,17 @@ static void multiply_by_cells(const product *p, const task *t, cell_sink sink, c
     _Static_assert(sizeof(*scratch) <= SCRATCH_BYTES, "a cell must fit the scratch");
     const piece own = piece_of(p, t->part, t->parts);
     const isize height = even_block(own.rows.end - own.rows.begin, CELL_ROWS);
-    const isize width = even_block(own.panels.end - own.panels.begin, CELL_COLUMNS / PANEL - 1) * PANEL;
+    const isize width =
+        even_block(own.panels.end - own.panels.begin, CELL_COLUMNS / PANEL - 1) * PANEL;
     const matrix a = {p->a, p->a_rows.inner_step, p->a_depth.inner_step};
     for (isize top = own.rows.begin; top < own.rows.end; top += height) {
         for (isize left = own.columns.begin, columns; left < own.columns.end; left += columns) {
             const isize rows = min(height, own.rows.end - top);
             columns = own.columns.end - left <= width + LANES ? own.columns.end - left : width;
-            const product q = plain_product(rows, p->k, columns, from_corner(a, top, 0), from_corner(p->b, 0, left), scratch->sums);
-            multiply_panels(&q, false, (range){0, rows}, (range){0, count_panels(columns)}, &scratch->multiply);
+            const product q = plain_product(rows, p->k, columns, from_corner(a, top, 0),
+                                            from_corner(p->b, 0, left), scratch->sums);
+            multiply_panels(&q, false, (range){0, rows}, (range){0, count_panels(columns)},
+                            &scratch->multiply);
             sink(context, (cell){scratch->sums, columns, top, left, rows, columns});
         }
     }
@@ -80,8 +85,10 @@ static void dense_weight_gradient(const task *t) {
     const bool skip_zeros = t->options->skip_zeros;
     const real x_density = skip_zeros ? sparse_density(left, inputs, k, outputs) : 1;
     /* Using dy's zeros costs a transposition, which is worth a few terms. */
-    const real dy_density = skip_zeros ? sparse_density(transposed(right), outputs, k, inputs) + 4.0 / max(k, 1) : 1;
-    const bool sparse = x_density < SPARSE_ENOUGH || dy_density < SPARSE_ENOUGH, flipped = dy_density < x_density;
+    const real dy_density =
+        skip_zeros ? sparse_density(transposed(right), outputs, k, inputs) + 4.0 / max(k, 1) : 1;
+    const bool sparse = x_density < SPARSE_ENOUGH || dy_density < SPARSE_ENOUGH,
+               flipped = dy_density < x_density;
     if (t->arrays.clock) {
         p.whole_rows = true;
         const dense_update u = {rule_for(t), outputs};
@@ -98,8 +105,8 @@ static void dense_weight_gradient(const task *t) {
 static void transpose_weights(const task *t) {
     const isize inputs = t->options->inputs, outputs = t->options->outputs;
     const range own = part_of(t, inputs, 4 * LANES);
-    store_transposed((const real *)t->arrays.weight + own.begin * outputs, own.end - own.begin, outputs,
-                     outputs, (real *)t->arrays.y + own.begin, inputs, false);
+    store_transposed((const real *)t->arrays.weight + own.begin * outputs, own.end - own.begin,
+                     outputs, outputs, (real *)t->arrays.y + own.begin, inputs, false);
 }
 
 /* y = weight (positions, inputs / groups, outputs) packed for the tile: one matrix for each group,

@@ -1,64 +1,106 @@
 /* Convolution with one filter for each channel. The vectors run along the channels.
  *
- * Shapes and padding are as in convolution.c; the weights are (taps, taps, channels), unpacked. */
+ * Shapes are as in convolution.c, but x is not padded, since copying it would cost as much as the
+ * arithmetic. The weights are (taps, taps, channels), unpacked. */
 #include "vector_math.h"
 #include "window.h"
 
-/* The top left corner in x of output line `line`, counted through all images. */
-INLINE const real *line_corner(const task *t, isize line) {
-    const step_options *o = t->options;
-    isize y = line / o->height.outputs * o->height.size + line % o->height.outputs * o->height.stride;
-    return (const real *)t->arrays.x + y * o->width.size * o->inputs;
-}
+/* One direction of the convolution. A negative `tap_step` turns the filter round. */
+typedef struct {
+    window_axis height, width;
+    isize channels, tap_step;
+    const real *x, *weight, *bias;
+    real *y;
+    bool rectify;
+} channel_filter;
 
-/* `pixels` neighbouring outputs, for `count` channels from `channel` on. */
-INLINE void depthwise_tile(const int pixels, const task *t, const real *x, real *y, isize channel,
-                           isize count) {
-    const step_options *o = t->options;
-    const isize channels = o->inputs, step = o->width.stride * channels;
-    const real *weight = (const real *)t->arrays.weight + channel, *bias = t->arrays.bias;
+/* `pixels` neighbouring outputs, for `count` channels, from `lines` × `taps` taps. x and weight
+ * point at the first of those. A nonzero `dense_taps` is `taps` at a stride and dilation of 1, when
+ * each pixel is loaded once for all the outputs that it reaches. */
+INLINE void
+filter_pixels(const int pixels, const int dense_taps, const channel_filter *f, isize lines,
+              isize taps, const real *x, const real *weight, vec start, real *y, isize count) {
+    const isize channels = f->channels, step = f->width.stride * channels;
     vec sums[8];
-    UNROLL for (int i = 0; i < pixels; i++) sums[i] = bias ? load_some(bias + channel, count) : (vec){0};
-    for (isize tap_y = 0; tap_y < o->height.taps; tap_y++) {
-        const real *at = x + tap_y * o->height.dilation * o->width.size * channels + channel;
-        for (isize tap_x = 0; tap_x < o->width.taps; tap_x++) {
-            vec factor = load_some(weight, count);
-            UNROLL for (int i = 0; i < pixels; i++) {
-                sums[i] = mul_add(load_some(at + i * step, count), factor, sums[i]);
+    UNROLL for (int i = 0; i < pixels; i++) sums[i] = start;
+    for (; lines > 0; lines--) {
+        const real *at = x;
+        vec factors[5];
+        UNROLL for (int tap = 0; tap < dense_taps; tap++) factors[tap] = load_some(weight + tap * f->tap_step, count);
+        UNROLL for (int i = 0; i < (dense_taps ? pixels + dense_taps - 1 : 0); i++, at += channels) {
+            PIN(at);
+            const vec value = load_some(at, count);
+            UNROLL for (int tap = 0; tap < dense_taps; tap++) {
+                if (i >= tap && i - tap < pixels) sums[i - tap] = mul_add(value, factors[tap], sums[i - tap]);
             }
-            weight += channels, at += o->width.dilation * channels;
         }
+        for (isize tap = 0; !dense_taps && tap < taps; tap++, at += f->width.dilation * channels) {
+            const vec factor = load_some(weight + tap * f->tap_step, count);
+            UNROLL for (int i = 0; i < pixels; i++) sums[i] = mul_add(load_some(at + i * step, count), factor, sums[i]);
+        }
+        x += f->height.dilation * f->width.size * channels, weight += f->width.taps * f->tap_step;
     }
-    UNROLL for (int i = 0; i < pixels; i++) {
-        store_some(y + i * channels + channel, o->rectify ? rectified(sums[i]) : sums[i], count);
+    UNROLL for (int i = 0; i < pixels; i++, y += channels) {
+        PIN(y);
+        store_some(y, f->rectify ? rectified(sums[i]) : sums[i], count);
     }
 }
 
-/* A line of at least `pixels` outputs. The last tile moves back to fit. */
-INLINE void depthwise_line(const int pixels, const task *t, const real *x, real *y) {
-    const isize channels = t->options->inputs, width = t->options->width.outputs;
-    for (isize next = 0; next < width; next += pixels) {
-        const isize at = min(next, width - pixels) * channels;
-        EACH_VECTOR(channel, count, 0, channels,
-                    depthwise_tile(pixels, t, x + at * t->options->width.stride, y + at, channel, count));
+/* The outputs `span` of one line, at least `pixels` of them, which all have the taps `xs`. x and
+ * weight point at the first line that counts. The last tile moves back to fit. */
+INLINE void filter_span(const int pixels, const int dense_taps, const channel_filter *f, isize lines, range xs,
+                        range span, const real *x, const real *weight, real *y) {
+    for (isize next = span.begin; next < span.end; next += pixels) {
+        const isize first = min(next, span.end - pixels);
+        const real *from = x + tap_position(&f->width, first, xs.begin) * f->channels;
+        EACH_VECTOR(c, count, 0, f->channels,
+                    filter_pixels(pixels, dense_taps, f, lines, xs.end - xs.begin, from + c, weight + xs.begin * f->tap_step + c,
+                                  f->bias ? load_some(f->bias + c, count) : (vec){0}, y + first * f->channels + c, count));
+    }
+}
+
+static void filter_lines(const task *t, channel_filter filter) {
+    const channel_filter *f = &filter;
+    const window_axis *width = &f->width;
+    const range all = {0, width->taps}, inner = outputs_inside(width);
+    const isize dense_taps = width->stride == 1 && width->dilation == 1 ? width->taps : 0;
+    const range lines = part_of(t, t->rows * f->height.outputs, 1);
+    for (isize line = lines.begin; line < lines.end; line++) {
+        const isize image = line / f->height.outputs, out_y = line % f->height.outputs;
+        const range ys = dilated_taps_inside(&f->height, out_y);
+        const isize count = ys.end - ys.begin, wide = inner.end - inner.begin;
+        const real *x = f->x + (image * f->height.size + tap_position(&f->height, out_y, ys.begin)) * width->size * f->channels;
+        const real *weight = f->weight + ys.begin * width->taps * f->tap_step;
+        real *y = f->y + line * width->outputs * f->channels;
+        if (wide >= 8 && dense_taps == 3) filter_span(8, 3, f, count, all, inner, x, weight, y);
+        else if (wide >= 8 && dense_taps == 5) filter_span(8, 5, f, count, all, inner, x, weight, y);
+        else if (wide >= 8) filter_span(8, 0, f, count, all, inner, x, weight, y);
+        else if (wide >= 3) filter_span(3, 0, f, count, all, inner, x, weight, y);
+        for (isize i = 0; i < width->outputs; i++) {
+            if (wide >= 3 && i == inner.begin) i = inner.end - 1;
+            else filter_span(1, 0, f, count, dilated_taps_inside(width, i), (range){i, i + 1}, x, weight, y);
+        }
     }
 }
 
 static void depthwise(const task *t) {
     const step_options *o = t->options;
-    const isize width = o->width.outputs;
-    const range lines = part_of(t, t->rows * o->height.outputs, 1);
-    for (isize line = lines.begin; line < lines.end; line++) {
-        real *y = (real *)t->arrays.y + line * width * o->inputs;
-        if (width >= 8) depthwise_line(8, t, line_corner(t, line), y);
-        else if (width >= 4) depthwise_line(4, t, line_corner(t, line), y);
-        else depthwise_line(1, t, line_corner(t, line), y);
-    }
+    filter_lines(t, (channel_filter){o->height, o->width, o->inputs, o->inputs, t->arrays.x, t->arrays.weight, t->arrays.bias, t->arrays.y, o->rectify});
+}
+
+/* The axis that takes dy back to dx, at a stride of 1. */
+INLINE window_axis reversed(window_axis a) {
+    return (window_axis){a.outputs, a.size, a.taps, 1, a.dilation, (a.taps - 1) * a.dilation - a.before, 0};
 }
 
 static void depthwise_input_gradient(const task *t) {
     const step_options *o = t->options;
     const isize channels = o->inputs, step = o->width.stride * channels;
+    if (o->height.stride == 1 && o->width.stride == 1) {
+        const real *last_tap = (const real *)t->arrays.weight + (o->height.taps * o->width.taps - 1) * channels;
+        filter_lines(t, (channel_filter){reversed(o->height), reversed(o->width), channels, -channels, t->arrays.dy, last_tap, t->arrays.bias, t->arrays.dx, false});
+        return;
+    }
     const range lines = part_of(t, t->rows * o->height.size, 1);
     for (isize line = lines.begin; line < lines.end; line++) {
         const isize image = line / o->height.size, y = line % o->height.size;
@@ -86,19 +128,24 @@ static void depthwise_input_gradient(const task *t) {
     }
 }
 
-/* Adds `pixels` neighbouring outputs' terms to `taps` neighbouring weights. */
-INLINE void depthwise_taps(const int taps, const step_options *o, const real *x, const real *dy,
-                           isize pixels, real *dweight, isize count) {
-    const isize channels = o->inputs, step = o->width.stride * channels;
-    const isize gap = o->width.dilation * channels;
+/* Adds the terms of the outputs `span` of one line to `taps` neighbouring weights. x points where
+ * the first tap of output 0 falls, and the outputs `inner` have all those taps inside the image. */
+INLINE void add_taps(const int taps, const step_options *o, isize position, range span, range inner,
+                     const real *x, const real *dy, real *dweight, isize count) {
+    const isize channels = o->inputs, step = o->width.stride * channels, gap = o->width.dilation * channels;
     vec sums[2][4] = {0}; /* even and odd pixels, to hide the latency */
-    for (isize pixel = 0; pixel < pixels; pixel += 2) {
-        UNROLL for (int odd = 0; odd < 2; odd++, x += step, dy += channels) {
-            if (odd && pixel + 1 == pixels) break;
-            vec factor = load_some(dy, count);
-            UNROLL for (int i = 0; i < taps; i++) {
-                sums[odd][i] = mul_add(load_some(x + i * gap, count), factor, sums[odd][i]);
+    for (isize pixel = span.begin; pixel < span.end; pixel++) {
+        for (; pixel >= inner.begin && pixel + 2 < min(inner.end, span.end); pixel += 2) {
+            UNROLL for (int odd = 0; odd < 2; odd++) {
+                const real *at = x + (pixel + odd) * step;
+                const vec factor = load_some(dy + (pixel + odd) * channels, count);
+                UNROLL for (int i = 0; i < taps; i++) sums[odd][i] = mul_add(load_some(at + i * gap, count), factor, sums[odd][i]);
             }
+        }
+        const vec factor = load_some(dy + pixel * channels, count);
+        UNROLL for (int i = 0; i < taps; i++) {
+            if ((size_t)(position + pixel * o->width.stride + i * o->width.dilation) >= (size_t)o->width.size) continue;
+            sums[0][i] = mul_add(load_some(x + pixel * step + i * gap, count), factor, sums[0][i]);
         }
     }
     UNROLL for (int i = 0; i < taps; i++, dweight += channels) {
@@ -109,27 +156,28 @@ INLINE void depthwise_taps(const int taps, const step_options *o, const real *x,
 /* Shares split the output pixels, and parts the channels. */
 static void depthwise_weight_gradient(const task *t) {
     enum { RUN = 256 };
-    const step_options *o = t->options;
+    const step_options options = *t->options, *o = &options;
     const isize channels = o->inputs, width = o->width.outputs;
     const range pixels = split(t->rows * o->height.outputs * width, t->share, t->shares);
-    const range own = part_of(t, channels, 2 * LANES);
+    const range own = part_of(t, channels, 2 * LANES), inner = outputs_inside(&o->width);
     real *dweight = t->arrays.dweight;
     for (isize tap = 0; !t->accumulate && tap < o->height.taps * o->width.taps; tap++) {
         memset(dweight + tap * channels + own.begin, 0, (own.end - own.begin) * sizeof(real));
     }
     for (isize pixel = pixels.begin, run; pixel < pixels.end; pixel += run) {
+        const isize line = pixel / width, image = line / o->height.outputs, out_y = line % o->height.outputs;
         run = min(RUN, min(width - pixel % width, pixels.end - pixel));
-        const real *corner = line_corner(t, pixel / width) + pixel % width * o->width.stride * channels;
-        const real *dy = (const real *)t->arrays.dy + pixel * channels;
-        for (isize tap_y = 0; tap_y < o->height.taps; tap_y++) {
+        const range span = {pixel % width, pixel % width + run}, ys = dilated_taps_inside(&o->height, out_y);
+        const real *dy = (const real *)t->arrays.dy + line * width * channels;
+        for (isize tap_y = ys.begin; tap_y < ys.end; tap_y++) {
+            const isize x_line = (image * o->height.size + tap_position(&o->height, out_y, tap_y)) * o->width.size;
             for (isize tap_x = 0; tap_x < o->width.taps; tap_x += 4) {
-                const real *x = corner + channels * (tap_y * o->height.dilation * o->width.size +
-                                                     tap_x * o->width.dilation);
+                const isize position = tap_position(&o->width, 0, tap_x);
+                const real *x = (const real *)t->arrays.x + (x_line + position) * channels;
                 real *to = dweight + (tap_y * o->width.taps + tap_x) * channels;
                 UNROLL for (int taps = 1; taps <= 4; taps++) {
                     if (taps != min(4, o->width.taps - tap_x)) continue;
-                    EACH_VECTOR(c, count, own.begin, own.end,
-                                depthwise_taps(taps, o, x + c, dy + c, run, to + c, count));
+                    EACH_VECTOR(c, count, own.begin, own.end, add_taps(taps, o, position, span, inner, x + c, dy + c, to + c, count));
                 }
             }
         }

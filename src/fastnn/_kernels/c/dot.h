@@ -22,10 +22,12 @@ typedef struct {
 
 /* Dot products of DOT_ROWS rows of A with `columns` rows of bᵀ, which are `step` apart. */
 INLINE void dot_tile(const int columns, const real *a[DOT_ROWS], const depth_runs *runs,
-                     const real *b, isize step, real results[DOT_ROWS][2 * LANES], isize column) {
+                           const real *b, isize step, real results[DOT_ROWS][2 * LANES],
+                           isize column) {
     vec sums[DOT_ROWS][DOT_COLUMNS] = {0};
     for (isize run = 0; run < runs->count; b += runs->length[run++]) {
-        EACH_VECTOR(k, count, 0, runs->length[run], UNROLL for (int i = 0; i < DOT_ROWS; i++) {
+        EACH_VECTOR(k, count, 0, runs->length[run],
+    UNROLL for (int i = 0; i < DOT_ROWS; i++) {
             vec left = load_some(a[i] + runs->offset[run] + k, count);
             UNROLL for (int j = 0; j < columns; j++) {
                 sums[i][j] = mul_add(left, load_some(b + j * step + k, count), sums[i][j]);

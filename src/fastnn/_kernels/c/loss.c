@@ -9,10 +9,13 @@ INLINE real row_weight(const task *t, isize row) {
     return t->arrays.weight ? ((const real *)t->arrays.weight)[row] : 1;
 }
 
-INLINE real gradient_scale(const task *t) { return t->options->average ? 1.0 / t->batch_rows : 1; }
+INLINE real gradient_scale(const task *t) {
+    return t->options->average ? 1.0 / t->batch_rows : 1;
+}
 
 /* A row of weight 0 counts for nothing, even if its loss is infinite. */
-INLINE void record(const task *t, isize row, double loss, real hit) {
+INLINE void
+record(const task *t, isize row, double loss, real hit) {
     const real weight = row_weight(t, row);
     ((double *)t->arrays.loss)[row] = weight ? weight * loss : 0;
     if (t->arrays.hit) ((real *)t->arrays.hit)[row] = hit;
@@ -40,9 +43,11 @@ static double soft_row(const task *t, isize row, isize label, real *dx) {
     const real *targets = t->arrays.other ? (const real *)t->arrays.other + row * classes : NULL;
     running_sum loss = {0}, mass = {0};
     if (targets) EACH_VECTOR(j, n, 0, classes, add_term(&mass, load_some(targets + j, n)));
-    const vec total = targets ? lane_sum(mass.total + mass.recent) * (1 - smoothing) + smoothing : splat(1);
+    const vec total =
+        targets ? lane_sum(mass.total + mass.recent) * (1 - smoothing) + smoothing : splat(1);
     EACH_VECTOR(j, n, 0, classes, {
-        vec target = targets ? load_some(targets + j, n) : keep(lane_numbers() == (whole)(label - j), splat(1));
+        vec target = targets ? load_some(targets + j, n)
+                             : keep(lane_numbers() == (whole)(label - j), splat(1));
         target = target * (1 - smoothing) + smoothing / classes;
         const vec log_p = load_some(dx + j, n);
         add_term(&loss, drop(target == 0, target * log_p));
@@ -64,14 +69,16 @@ static void cross_entropy(const task *t) {
         const range rows = {first, min(first + span, own.end)};
         along_rows(log_softmax_bundle, rows, classes, x, NULL, dx);
         for (isize row = rows.begin; row < rows.end; row++) {
-            const isize at = row * classes, label = labels ? labels[row] : first_maximum(targets + at, classes);
+            const isize at = row * classes,
+                        label = labels ? labels[row] : first_maximum(targets + at, classes);
             const bool hit = t->arrays.hit && first_maximum(x + at, classes) == label;
             record(t, row, plain ? 0 - dx[at + label] : soft_row(t, row, label, dx + at), hit);
         }
         if (!plain) continue;
         EACH_VECTOR(i, n, rows.begin * classes, rows.end * classes,
                     store_some(dx + i, exp_nonpositive(load_some(dx + i, n)) * scale, n));
-        for (isize row = rows.begin; row < rows.end; row++) dx[row * classes + labels[row]] -= scale;
+        for (isize row = rows.begin; row < rows.end; row++)
+            dx[row * classes + labels[row]] -= scale;
     }
 }
 
@@ -86,7 +93,8 @@ INLINE real sum_of(const real *values, isize count) {
 typedef vec output_loss(vec x, vec target, const step_options *o, vec *slope);
 
 /* A row's loss is the mean of its outputs' losses. */
-INLINE void mean_over_outputs(const task *t, output_loss function) {
+INLINE void
+mean_over_outputs(const task *t, output_loss function) {
     enum { SPAN = 2048 };
     const step_options options = *t->options;
     const isize size = options.inputs, rows_at_once = max(1, SPAN / size);
@@ -100,9 +108,11 @@ INLINE void mean_over_outputs(const task *t, output_loss function) {
         for (isize done = 0; done < size; done += SPAN) {
             const isize at = first * size + done, length = min(SPAN, size - done);
             EACH_VECTOR(i, n, 0, rows * length, {
-                vec slope, output = load_some(x + at + i, n), target = load_some(targets + at + i, n);
+                vec slope, output = load_some(x + at + i, n),
+                           target = load_some(targets + at + i, n);
                 store(losses + i, function(output, target, &options, &slope));
-                if (t->arrays.hit) store(hits + i, keep((output > 0) == (target > (real)0.5), splat(1)));
+                if (t->arrays.hit)
+                    store(hits + i, keep((output > 0) == (target > (real)0.5), splat(1)));
                 store_some(dx + at + i, slope * scale, n);
             });
             for (isize row = 0; row < rows; row++) {
@@ -114,7 +124,8 @@ INLINE void mean_over_outputs(const task *t, output_loss function) {
             }
         }
         for (isize row = first; t->arrays.weight && row < first + rows; row++) {
-            EACH_VECTOR(i, n, row * size, (row + 1) * size, store_some(dx + i, load_some(dx + i, n) * row_weight(t, row), n));
+            EACH_VECTOR(i, n, row * size, (row + 1) * size,
+                        store_some(dx + i, load_some(dx + i, n) * row_weight(t, row), n));
         }
     }
 }
@@ -138,7 +149,8 @@ INLINE vec huber_error(vec x, vec target, const step_options *o, vec *slope) {
 }
 
 /* -t·ln σ(x) - (1 - t)·ln σ(-x), in a form that neither overflows nor cancels. */
-INLINE vec logistic_error(vec x, vec target, const step_options *o, vec *slope) {
+INLINE vec
+logistic_error(vec x, vec target, const step_options *o, vec *slope) {
     target = target * (real)(1 - o->smoothing) + (real)(o->smoothing / 2);
     const vec small = exp_nonpositive(negative_magnitude(x)), tail = small / (1 + small);
     const vec wrong_side = choose(x < 0, -target, 1 - target);

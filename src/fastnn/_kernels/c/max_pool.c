@@ -5,8 +5,8 @@
 #include "window.h"
 
 /* Pools `count` channels of the taps `ys` × `xs`; x points at the first of them. */
-INLINE void max_window(const bool indexed, const step_options *o, range ys, range xs, const real *x,
-                       real *y, real *index, isize count) {
+INLINE void max_window(const bool indexed, const step_options *o, range ys, range xs,
+                             const real *x, real *y, real *index, isize count) {
     const isize channels = o->inputs, line = o->width.size * channels;
     vec best = load_some(x, count);
     vec winner = (vec)splat_whole(ys.begin * o->width.taps + xs.begin);
@@ -15,7 +15,8 @@ INLINE void max_window(const bool indexed, const step_options *o, range ys, rang
             vec value = load_some(x + (tap_x - xs.begin) * channels, count);
             ivec holds = (value <= best) | (best != best);
             best = choose(holds, best, value);
-            if (indexed) winner = choose(holds, winner, (vec)splat_whole(tap_y * o->width.taps + tap_x));
+            if (indexed)
+                winner = choose(holds, winner, (vec)splat_whole(tap_y * o->width.taps + tap_x));
         }
     }
     store_some(y, best, count);
@@ -37,7 +38,9 @@ INLINE void max_pool_lines(const bool indexed, const bool two_by_two, const task
         const isize top = image * o->height.size + tap_position(&o->height, out_y, ys.begin);
         for (isize out_x = 0; out_x < o->width.outputs; out_x++) {
             const range xs = two_by_two ? (range){0, 2} : taps_inside(&o->width, out_x);
-            const real *x = images + (top * o->width.size + tap_position(&o->width, out_x, xs.begin)) * channels;
+            const real *x =
+                images +
+                (top * o->width.size + tap_position(&o->width, out_x, xs.begin)) * channels;
             const isize at = (line * o->width.outputs + out_x) * channels;
             EACH_VECTOR(c, count, 0, channels,
                         max_window(indexed, o, ys, xs, x + c, y + at + c, index + at + c, count));
@@ -46,13 +49,15 @@ INLINE void max_pool_lines(const bool indexed, const bool two_by_two, const task
 }
 
 INLINE bool always_two_taps(const window_axis *axis) {
-    return axis->taps == 2 && !axis->before && tap_position(axis, axis->outputs - 1, 1) < axis->size;
+    return axis->taps == 2 && !axis->before &&
+           tap_position(axis, axis->outputs - 1, 1) < axis->size;
 }
 
 /* y and the optional index. `rectify` says that x came out of a ReLU whose gradient the backward
  * pass should apply. */
 static void max_pool(const task *t) {
-    const bool two_by_two = always_two_taps(&t->options->height) && always_two_taps(&t->options->width);
+    const bool two_by_two =
+        always_two_taps(&t->options->height) && always_two_taps(&t->options->width);
     if (t->arrays.index) {
         two_by_two ? max_pool_lines(true, true, t) : max_pool_lines(true, false, t);
     } else {
@@ -62,8 +67,8 @@ static void max_pool(const task *t) {
 
 /* Sends one line of dy to the line of dx under the windows' taps `tap_y`. A nonzero `tiling` is the
  * width of windows that neither overlap nor leave the image, so that they overwrite dx. */
-INLINE void unpool_line(const isize tiling, const step_options *options, isize tap_y, const real *dy,
-                        const real *index, real *dx) {
+INLINE void unpool_line(const isize tiling, const step_options *options, isize tap_y,
+                              const real *dy, const real *index, real *dx) {
     const window_axis width = options->width;
     const isize channels = options->inputs;
     for (isize out_x = 0; out_x < width.outputs; out_x++, dy += channels, index += channels) {
@@ -92,7 +97,8 @@ static void max_pool_gradient(const task *t) {
         const bool tiled = clear_unless_tiled(o, ys, dx);
         for (isize out_y = ys.begin; out_y < ys.end; out_y++) {
             const isize at = (image * height->outputs + out_y) * dy_line;
-            const real *dy = (const real *)t->arrays.dy + at, *index = (const real *)t->arrays.index + at;
+            const real *dy = (const real *)t->arrays.dy + at,
+                       *index = (const real *)t->arrays.index + at;
             const isize tap_y = y - out_y * height->stride;
             if (!tiled) unpool_line(0, o, tap_y, dy, index, dx);
             else if (width->taps == 2) unpool_line(2, o, tap_y, dy, index, dx);

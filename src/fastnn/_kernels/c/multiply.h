@@ -6,8 +6,10 @@
 
 #include "dot.h"
 
-/* With `stream`, a wide B that meets few rows is read once, in place, a few of its rows at a time. */
-static void multiply_panels(const product *p, bool stream, range rows, range panels, multiply_scratch *scratch) {
+/* With `stream`, a wide B that meets few rows is read once, in place, a few of its rows at a time.
+ */
+static void multiply_panels(const product *p, bool stream, range rows, range panels,
+                            multiply_scratch *scratch) {
     const isize m = rows.end - rows.begin;
     const isize depth_block = even_block(p->k, stream ? 16 : DEPTH_BLOCK);
     const isize panel_block = even_block(panels.end - panels.begin, B_BLOCK / PANEL / depth_block);
@@ -40,7 +42,8 @@ static void multiply_panels(const product *p, bool stream, range rows, range pan
                     s.c = p->c, s.c_rows = scratch->c_rows, s.then = epilogue_at(p, k, depth);
                     list_offsets(&p->a_rows, row, s.rows, scratch->a_rows);
                     list_offsets(&p->c_rows, row, s.rows, scratch->c_rows);
-                    if (pack_a) pack_strips(&s, scratch->a, scratch->strip_rows, scratch->strip_depth);
+                    if (pack_a)
+                        pack_strips(&s, scratch->a, scratch->strip_rows, scratch->strip_depth);
 
                     /* The full panels together, then the last one if its width differs. */
                     for (isize panel = left; panel < right; panel += s.panels) {
@@ -49,7 +52,8 @@ static void multiply_panels(const product *p, bool stream, range rows, range pan
                             select_packed_panel(&s, b.data, p->k, p->n, panel);
                             s.b += k * s.b_depth;
                         } else if (pack_b) {
-                            select_packed_panel(&s, scratch->b, depth, p->n - left * PANEL, panel - left);
+                            select_packed_panel(&s, scratch->b, depth, p->n - left * PANEL,
+                                                panel - left);
                             s.first_column = panel * PANEL;
                         } else {
                             select_plain_panel(&s, b.data, b.row_step, p->n, panel);
@@ -68,7 +72,8 @@ INLINE bool is_even(const walk *w) { return w->inner == PTRDIFF_MAX; }
 INLINE bool suits_flipping(const product *p) {
     const bool plain = !p->packed && !p->then.bias && !p->then.rectify && !p->then.gate &&
                        is_even(&p->a_rows) && is_even(&p->a_depth) && is_even(&p->c_rows);
-    return plain && p->a_rows.inner_step == 1 && is_narrow(p->n) && p->m > 4 * PANEL && p->k >= LANES;
+    return plain && p->a_rows.inner_step == 1 && is_narrow(p->n) && p->m > 4 * PANEL &&
+           p->k >= LANES;
 }
 
 static void multiply_flipped(const product *p, range rows, multiply_scratch *scratch) {
@@ -77,9 +82,11 @@ static void multiply_flipped(const product *p, range rows, multiply_scratch *scr
     for (isize top = rows.begin; top < rows.end; top += span) {
         const isize count = min(span, rows.end - top);
         const matrix a_transposed = {p->a + top + p->a_skip * a_step, a_step, 1};
-        const product flipped = plain_product(p->n, p->k, count, transposed(p->b), a_transposed, scratch->flipped_c);
+        const product flipped =
+            plain_product(p->n, p->k, count, transposed(p->b), a_transposed, scratch->flipped_c);
         multiply_panels(&flipped, true, (range){0, p->n}, (range){0, count_panels(count)}, scratch);
-        store_transposed(scratch->flipped_c, p->n, count, count, p->c + top * c_step, c_step, p->then.accumulate);
+        store_transposed(scratch->flipped_c, p->n, count, count, p->c + top * c_step, c_step,
+                         p->then.accumulate);
     }
 }
 

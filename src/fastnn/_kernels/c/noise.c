@@ -13,7 +13,9 @@ static void dropout(const task *t) {
         const real *x = (const real *)t->arrays.x + row * size;
         real *y = (real *)t->arrays.y + row * size;
         EACH_VECTOR(i, n, 0, size,
-                    store_some(y + i, drop(random_lanes(key, i) < threshold, load_some(x + i, n) * scale), n));
+                    store_some(y + i,
+                               drop(random_lanes(key, i) < threshold, load_some(x + i, n) * scale),
+                               n));
     }
 }
 
@@ -26,7 +28,8 @@ INLINE isize moved(isize i, isize size, bool mirrored, isize shift) {
  * `taps`, mirrored half of the time. The edge's pixels fill the gap. */
 static void augment(const task *t) {
     const step_options *o = t->options;
-    const isize height = o->height.size, width = o->width.size, channels = o->inputs, line = width * channels;
+    const isize height = o->height.size, width = o->width.size, channels = o->inputs,
+                line = width * channels;
     const range own = part_of(t, t->rows, 1);
     for (isize row = own.begin; row < own.end; row++) {
         const uint64_t key_y = row_key(t, row), key_x = scramble(key_y);
@@ -34,12 +37,15 @@ static void augment(const task *t) {
         const isize shift_x = (isize)((key_x >> 1) % (2 * o->width.before + 1)) - o->width.before;
         const bool mirror_y = key_y % o->height.taps, mirror_x = key_x % o->width.taps;
         for (isize i = 0; i < height; i++) {
-            const real *x = (const real *)t->arrays.x + (row * height + moved(i, height, mirror_y, shift_y)) * line;
+            const real *x = (const real *)t->arrays.x +
+                            (row * height + moved(i, height, mirror_y, shift_y)) * line;
             real *y = (real *)t->arrays.y + (row * height + i) * line;
             for (isize j = 0; j < width; j++) {
                 const real *from = x + moved(j, width, mirror_x, shift_x) * channels;
                 if (channels == 1) y[j] = *from;
-                else EACH_VECTOR(c, n, 0, channels, store_some(y + j * channels + c, load_some(from + c, n), n));
+                else
+                    EACH_VECTOR(c, n, 0, channels,
+                                store_some(y + j * channels + c, load_some(from + c, n), n));
             }
         }
     }

@@ -16,7 +16,9 @@ INLINE matrix from_corner(matrix m, isize row, isize column) {
 INLINE matrix transposed(matrix m) { return (matrix){m.data, m.column_step, m.row_step}; }
 
 /* Packed, panel p starts at p·PANEL·depth, and each of its rows is a whole number of vectors. */
-INLINE isize packed_size(isize depth, isize n) { return depth * ceil_div(n, LANES) * LANES; }
+INLINE isize packed_size(isize depth, isize n) {
+    return depth * ceil_div(n, LANES) * LANES;
+}
 
 /* to[j][i] = from[i][j], or += if `add`, for `rows` × `columns` values. */
 static void store_transposed(const real *from, isize rows, isize columns, isize from_step, real *to,
@@ -25,7 +27,7 @@ static void store_transposed(const real *from, isize rows, isize columns, isize 
         vec square[LANES];
         load_transposed(from + i * from_step + j, height, width, from_step, square);
         real *row = to + j * to_step + i;
-        UNROLL for (int n = 0; n < LANES; n++, row += to_step) {
+    UNROLL for (int n = 0; n < LANES; n++, row += to_step) {
             PIN(row);
             if (n < width) store_some(row, add ? square[n] + load_some(row, height) : square[n], height);
         }

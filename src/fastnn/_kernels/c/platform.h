@@ -11,7 +11,8 @@ static inline void atomic_add(int64_t *p, int64_t amount) {
 }
 
 static inline bool atomic_replace(int64_t *p, int64_t old, int64_t new_value) {
-    return __atomic_compare_exchange_n(p, &old, new_value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+    return __atomic_compare_exchange_n(p, &old, new_value, false, __ATOMIC_RELAXED,
+                                       __ATOMIC_RELAXED);
 }
 
 #if defined(__x86_64__)

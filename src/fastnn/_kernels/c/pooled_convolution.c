@@ -8,7 +8,8 @@
 #include "window.h"
 
 /* The largest of four, and which it is: the first among equals. */
-INLINE vec pool_four(vec a, vec b, vec c, vec d, ivec *winner) {
+INLINE vec
+pool_four(vec a, vec b, vec c, vec d, ivec *winner) {
     const vec top = larger(b, a), bottom = larger(d, c);
     const ivec lower = bottom > top;
     *winner = (lower & (2 - (d > c))) - (~lower & (b > a));
@@ -16,7 +17,8 @@ INLINE vec pool_four(vec a, vec b, vec c, vec d, ivec *winner) {
 }
 
 /* Pools one panel of a block whose rows are windows, before the sums leave the registers. */
-INLINE void pool_panel(const int vectors, const bool indexed, const block *s, isize right, isize down, real *index) {
+INLINE void pool_panel(const int vectors, const bool indexed, const block *s, isize right,
+                             isize down, real *index) {
     const int windows = tile_rows(vectors) / 4;
     const isize count = vectors == 1 ? s->columns : LANES, last = s->columns - LANES;
     const vec floor = splat(s->then.rectify ? 0 : NAN); /* nothing is below NaN */

@@ -4,7 +4,8 @@
 enum { ROW_SPAN = 256 };
 
 /* Per-channel numbers repeated to fill a span, so that a loop over few channels is still long. */
-INLINE const double *repeated(const double *values, isize channels, isize span, double *room) {
+INLINE const double *repeated(const double *values, isize channels, isize span,
+                                    double *room) {
     if (!values || span == channels) return values;
     for (isize i = 0; i < span; i++) room[i] = i < channels ? values[i] : room[i - channels];
     return room;
@@ -41,7 +42,8 @@ INLINE void gather_from(const source_type source, const task *t) {
             if (!scale) {
                 for (isize i = 0; i < count; i++) y[at + i] = read_source(source, x, at + i);
             } else if (!mean) {
-                for (isize i = 0; i < count; i++) y[at + i] = read_source(source, x, at + i) * scale[i];
+                for (isize i = 0; i < count; i++)
+                    y[at + i] = read_source(source, x, at + i) * scale[i];
             } else {
                 for (isize i = 0; i < count; i++) {
                     y[at + i] = (read_source(source, x, at + i) - mean[i]) * scale[i];
@@ -76,14 +78,17 @@ static void deliver(const task *t) {
     const real *poison = t->arrays.poison;
     const isize span = min(size, max(1, ROW_SPAN / channels) * channels);
     double mean_room[ROW_SPAN], scale_room[ROW_SPAN];
-    mean = repeated(mean, channels, span, mean_room), scale = repeated(scale, channels, span, scale_room);
+    mean = repeated(mean, channels, span, mean_room),
+    scale = repeated(scale, channels, span, scale_room);
     const range own = part_of(t, t->rows, 1);
     for (isize row = own.begin; row < own.end; row++) {
         const real *x = (const real *)t->arrays.x + row * size;
         real *restrict y = (real *)t->arrays.y + row * size;
-        if (!scale) EACH_VECTOR(i, n, 0, size, store_some(y + i, load_some(x + i, n) + poison[row], n));
+        if (!scale)
+            EACH_VECTOR(i, n, 0, size, store_some(y + i, load_some(x + i, n) + poison[row], n));
         for (isize at = 0; scale && at < size; at += span) {
-            for (isize i = 0; i < min(span, size - at); i++) y[at + i] = x[at + i] / scale[i] + mean[i] + poison[row];
+            for (isize i = 0; i < min(span, size - at); i++)
+                y[at + i] = x[at + i] / scale[i] + mean[i] + poison[row];
         }
     }
 }

@@ -16,11 +16,13 @@ typedef struct {
 } bundle;
 
 /* Runs the statement for each vector of the bundle, with `count` values at offset `at`. */
-#define EACH_OF_BUNDLE(b, at, count, ...)                                                          \
-    if (b.one_row) {                                                                               \
-        EACH_VECTOR(at, count, 0, b.length, __VA_ARGS__);                                          \
-    } else {                                                                                       \
-        for (isize at = 0, count = b.lanes; at < b.length * b.step; at += b.step) { __VA_ARGS__; } \
+#define EACH_OF_BUNDLE(b, at, count, ...)                                           \
+    if (b.one_row) {                                                                \
+        EACH_VECTOR(at, count, 0, b.length, __VA_ARGS__);                           \
+    } else {                                                                        \
+        for (isize at = 0, count = b.lanes; at < b.length * b.step; at += b.step) { \
+            __VA_ARGS__;                                                            \
+        }                                                                           \
     }
 
 /* Like load_some, with -inf past the end of a row: it adds nothing to a maximum or to Σ exp. */
@@ -92,14 +94,18 @@ INLINE void log_softmax_gradient_bundle(bundle b) {
 /* x is softmax's output. */
 INLINE void softmax_gradient_bundle(bundle b) {
     running_sum sum = {0};
-    EACH_OF_BUNDLE(b, at, count, add_term(&sum, load_some(b.dy + at, count) * load_some(b.x + at, count)));
+    EACH_OF_BUNDLE(b, at, count,
+                   add_term(&sum, load_some(b.dy + at, count) * load_some(b.x + at, count)));
     const vec total = bundle_total(b, sum);
     EACH_OF_BUNDLE(b, at, count,
-                   store_some(b.result + at, load_some(b.x + at, count) * (load_some(b.dy + at, count) - total), count));
+                   store_some(b.result + at,
+                              load_some(b.x + at, count) * (load_some(b.dy + at, count) - total),
+                              count));
 }
 
 /* 1 at the first maximum and 0 elsewhere; NaN throughout if there is one. */
-INLINE void hardmax_bundle(bundle b) {
+INLINE void
+hardmax_bundle(bundle b) {
     const vec top = bundle_max(b);
     running_sum poison = {0};
     EACH_OF_BUNDLE(b, at, count, {
@@ -127,7 +133,7 @@ static void rows_to_lanes(const real *from, isize rows, isize length, vec *to) {
     for (isize j = 0; j < length; j += LANES) {
         vec square[LANES];
         load_transposed(from + j, rows, length - j, length, square);
-        UNROLL for (int i = 0; i < LANES; i++) to[j + i] = square[i];
+    UNROLL for (int i = 0; i < LANES; i++) to[j + i] = square[i];
     }
 }
 

@@ -31,7 +31,8 @@ static real sparse_density(matrix a, isize m, isize k, isize n) {
     if (n < 6 * LANES || m < 16 || k < 32 || k > MOST_SPARSE_BLOCKS * SPARSE_DEPTH) return 1;
     vec count = {0};
     for (isize i = 0; i < SAMPLES; i++) {
-        const isize at = lines * (i * 13 % SAMPLES) / SAMPLES * step + (length - LANES) * i / (SAMPLES - 1);
+        const isize at =
+            lines * (i * 13 % SAMPLES) / SAMPLES * step + (length - LANES) * i / (SAMPLES - 1);
         count += keep(load(a.data + at) != 0, splat(1));
     }
     return lane_sum(count)[0] / (SAMPLES * LANES);
@@ -45,14 +46,15 @@ static void mark_nonzero(matrix a, isize rows, isize depth, uint64_t *marks) {
     if (a.column_step == 1) {
         for (isize i = 0; i < rows; i++) {
             uint64_t bits = 0;
-            EACH_VECTOR(k, count, 0, depth, bits |= lane_bits(load_some(a.data + i * a.row_step + k, count) != 0) << k);
+            EACH_VECTOR(k, count, 0, depth,
+                        bits |= lane_bits(load_some(a.data + i * a.row_step + k, count) != 0) << k);
             marks[i] = bits;
         }
         return;
     }
     EACH_VECTOR(i, count, 0, rows, {
         uvec halves[2] = {0};
-        UNROLL for (int half = 0; half < 2; half++) {
+    UNROLL for (int half = 0; half < 2; half++) {
             for (isize k = min(depth, 32 * half + 32) - 1; k >= 32 * half; k--) {
                 halves[half] += halves[half] - (uvec)(load_some(a.data + k * a.column_step + i, count) != 0);
             }

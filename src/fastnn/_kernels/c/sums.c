@@ -2,7 +2,8 @@
 #include "channels.h"
 
 /* dy, or 0 where the optional index of a max-pool says that no gradient passes. */
-INLINE void passed_gradient(const void *context, isize at, isize j, isize count, vec terms[2]) {
+INLINE void
+passed_gradient(const void *context, isize at, isize j, isize count, vec terms[2]) {
     const step_arrays *arrays = context;
     const real *dy = arrays->dy, *index = arrays->index;
     (void)j;

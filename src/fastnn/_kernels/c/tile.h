@@ -16,11 +16,14 @@ enum {
 };
 
 /* The accumulators, one row of B and one broadcast must fit the registers. */
-INLINE int tile_rows(int vectors) {
+INLINE int
+tile_rows(int vectors) {
     return min(vectors == PANEL_VECTORS ? 6 : MAX_ROWS, (REGISTERS - 1 - vectors) / vectors);
 }
 
-INLINE isize count_panels(isize n) { return max(1, ceil_div(ceil_div(n, LANES) - 1, PANEL_VECTORS)); }
+INLINE isize count_panels(isize n) {
+    return max(1, ceil_div(ceil_div(n, LANES) - 1, PANEL_VECTORS));
+}
 
 INLINE isize panel_columns(isize n, isize panel) {
     return panel + 1 < count_panels(n) ? PANEL : n - panel * PANEL;
@@ -28,7 +31,8 @@ INLINE isize panel_columns(isize n, isize panel) {
 
 /* How many of these panels are exactly PANEL wide: all, unless the last of B is among them. */
 INLINE isize count_full_panels(isize n, range panels) {
-    return max(0, panels.end - panels.begin - (panels.end == count_panels(n) && panels.end * PANEL != n));
+    return max(0, panels.end - panels.begin -
+                      (panels.end == count_panels(n) && panels.end * PANEL != n));
 }
 
 /* What happens to a sum on its way to C, in this order. */
@@ -57,17 +61,19 @@ typedef vec tile_sums[MAX_ROWS][MAX_VECTORS];
 #define EACH_ROW UNROLL for (int i = 0; i < rows; i++)
 #define EACH_SUM EACH_ROW UNROLL for (int j = 0; j < vectors; j++)
 
-INLINE isize vector_start(int j, int vectors, isize last) { return j && j == vectors - 1 ? last : j * LANES; }
+INLINE isize vector_start(int j, int vectors, isize last) {
+    return j && j == vectors - 1 ? last : j * LANES;
+}
 
 /* The products of the rows that start at `a` with the panel at `b`, over the block's depth. */
-INLINE void sum_tile(const int rows, const int vectors, const block *s, const real *a[MAX_ROWS],
-                     const real *b, tile_sums sums) {
+INLINE void sum_tile(const int rows, const int vectors, const block *s,
+                           const real *a[MAX_ROWS], const real *b, tile_sums sums) {
     EACH_SUM sums[i][j] = (vec){0};
     EACH_ROW PIN(a[i]);
     const isize b_depth = s->b_depth, b_last = s->b_last;
     for (const isize *k = s->a_depth, *end = k + s->depth; k < end; k++, b += b_depth) {
         vec right[MAX_VECTORS];
-        UNROLL for (int j = 0; j < vectors; j++) right[j] = load(b + vector_start(j, vectors, b_last));
+    UNROLL for (int j = 0; j < vectors; j++) right[j] = load(b + vector_start(j, vectors, b_last));
         EACH_SUM sums[i][j] = mul_add(splat(a[i][*k]), right[j], sums[i][j]);
     }
 }

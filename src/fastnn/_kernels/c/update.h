@@ -20,7 +20,8 @@ static update_rule rule_for(const task *t) {
     double squares = 0;
     for (isize i = 0; i < o->slabs; i++) squares += ((const double *)t->arrays.other)[i];
     const double clip = o->slabs ? o->clip_norm / (sqrt(squares) + 1e-6) : 1;
-    return (update_rule){.clip = splat(clip > 1 ? 1 : clip), .decay = splat(o->decay),
+    return (update_rule){.clip = splat(clip > 1 ? 1 : clip),
+                         .decay = splat(o->decay),
                          .shrink = splat(1 - clock->learning_rate * o->decoupled_decay),
                          .rate = splat(-clock->learning_rate * second / first),
                          .momentum = splat(o->momentum),
@@ -50,7 +51,8 @@ INLINE vec adam_direction(const update_rule *r, vec gradient, isize i, isize n) 
 }
 
 /* Updates `count` weights from `first` on, and fetches those that lie `ahead` further. */
-static void update_span(const update_rule *rule, const real *gradients, isize first, isize count, isize ahead) {
+static void update_span(const update_rule *rule, const real *gradients, isize first, isize count,
+                        isize ahead) {
     const update_rule copy = *rule, *r = &copy; /* which the stores cannot change */
     EACH_VECTOR(j, n, 0, count, {
         const isize i = first + j;
@@ -59,7 +61,8 @@ static void update_span(const update_rule *rule, const real *gradients, isize fi
         if (r->square) __builtin_prefetch(r->square + i + ahead, 1);
         const vec weight = load_some(r->weight + i, n);
         const vec gradient = mul_add(r->decay, weight, r->clip * load_some(gradients + j, n));
-        const vec direction = r->square ? adam_direction(r, gradient, i, n) : sgd_direction(r, gradient, i, n);
+        const vec direction =
+            r->square ? adam_direction(r, gradient, i, n) : sgd_direction(r, gradient, i, n);
         store_some(r->weight + i, mul_add(r->rate, direction, r->shrink * weight), n);
     });
 }
@@ -68,5 +71,6 @@ static void update_span(const update_rule *rule, const real *gradients, isize fi
 static void update(const task *t) {
     const update_rule rule = rule_for(t);
     const range own = part_of(t, t->options->inputs, 4 * LANES);
-    update_span(&rule, (const real *)t->arrays.dweight + own.begin, own.begin, own.end - own.begin, 256);
+    update_span(&rule, (const real *)t->arrays.dweight + own.begin, own.begin, own.end - own.begin,
+                256);
 }

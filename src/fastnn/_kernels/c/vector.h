@@ -56,7 +56,8 @@ INLINE isize max(isize a, isize b) { return a > b ? a : b; }
 INLINE isize ceil_div(isize a, isize b) { return (a + b - 1) / b; }
 
 /* This task's part of [0, total), cut at multiples of `unit`. */
-INLINE range part_of(const task *t, isize total, isize unit) {
+INLINE range
+part_of(const task *t, isize total, isize unit) {
     range units = split(ceil_div(total, unit), t->part, t->parts);
     return (range){min(units.begin * unit, total), min(units.end * unit, total)};
 }

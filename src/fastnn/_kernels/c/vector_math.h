@@ -15,7 +15,9 @@ static const real ROUNDER = 1.5 * ((whole)1 << MANTISSA_BITS);
 INLINE vec rectified(vec x) { return larger((vec){0}, x); }
 
 /* ReLU's gradient, from its input or its output. */
-INLINE vec gated(vec dy, vec x) { return drop(x <= 0, dy); }
+INLINE vec gated(vec dy, vec x) {
+    return drop(x <= 0, dy);
+}
 
 INLINE vec power_of_two(ivec n) { return (vec)((n + EXPONENT_BIAS) << MANTISSA_BITS); }
 

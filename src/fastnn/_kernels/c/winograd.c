@@ -2,14 +2,16 @@
  *
  * Shapes are as in convolution.c, but x is not padded. Results come in squares of 4×4 pixels. An
  * infinity or NaN would spread over its square, so any such result is worked out again directly. */
+#include "winograd.h"
 #include "multiply.h"
 #include "window.h"
-#include "winograd.h"
 
 enum { CHANNEL_BAND = 64, MOST_SQUARES = 48 }; /* channels and squares in hand at a time */
 
 /* The gap keeps the points out of one cache set. */
-INLINE isize point_step(isize values) { return (ceil_div(values, 16) | 1) * 16; }
+INLINE isize point_step(isize values) {
+    return (ceil_div(values, 16) | 1) * 16;
+}
 
 /* Images, and how far their first square starts outside them. */
 typedef struct {
@@ -22,29 +24,39 @@ typedef struct {
 } tiling;
 
 INLINE images inputs_of(const step_options *o, void *data) {
-    return (images){data, o->height.size, o->width.size, o->inputs, o->height.before, o->width.before};
+    return (images){data,      o->height.size,   o->width.size,
+                    o->inputs, o->height.before, o->width.before};
 }
 
 INLINE images outputs_of(const step_options *o, void *data) {
     return (images){data, o->height.outputs, o->width.outputs, o->outputs, 0, 0};
 }
 
-INLINE tiling tiling_of(images y) { return (tiling){ceil_div(y.height, RESULTS), ceil_div(y.width, RESULTS)}; }
+INLINE tiling tiling_of(images y) {
+    return (tiling){ceil_div(y.height, RESULTS), ceil_div(y.width, RESULTS)};
+}
 
 INLINE grid square_of(const images *a, tiling squares, isize number, isize side) {
     const isize line = number / squares.across, image = line / squares.down;
-    const isize y = line % squares.down * RESULTS - a->top, x = number % squares.across * RESULTS - a->left;
-    return (grid){a->data, ((image * a->height + y) * a->width + x) * a->channels, a->width * a->channels, a->channels,
-                  {max(0, -y), min(side, a->height - y)}, {max(0, -x), min(side, a->width - x)}};
+    const isize y = line % squares.down * RESULTS - a->top,
+                x = number % squares.across * RESULTS - a->left;
+    return (grid){a->data,
+                  ((image * a->height + y) * a->width + x) * a->channels,
+                  a->width * a->channels,
+                  a->channels,
+                  {max(0, -y), min(side, a->height - y)},
+                  {max(0, -x), min(side, a->width - x)}};
 }
 
 INLINE real value_at(const grid *g, isize y, isize x, isize channel) {
-    return within(g->ys, y) && within(g->xs, x) ? g->base[g->corner + y * g->line + x * g->pixel + channel] : 0;
+    return within(g->ys, y) && within(g->xs, x)
+               ? g->base[g->corner + y * g->line + x * g->pixel + channel]
+               : 0;
 }
 
 /* to[point][square][channel], with rows `width` apart, for some squares and channels. */
-INLINE void to_points(line_transform transform, const int side, const images *a, tiling tiles, range squares,
-                      range channels, real *to, isize width, isize step) {
+INLINE void to_points(line_transform transform, const int side, const images *a, tiling tiles,
+                            range squares, range channels, real *to, isize width, isize step) {
     for (isize i = squares.begin; i < squares.end; i++, to += width) {
         const grid square = square_of(a, tiles, i, side);
         EACH_VECTOR(c, count, channels.begin, channels.end, {
@@ -57,28 +69,37 @@ INLINE void to_points(line_transform transform, const int side, const images *a,
     }
 }
 
-static void patches_to_points(const images *a, tiling tiles, range squares, range channels, real *to, isize width, isize step) {
+static void patches_to_points(const images *a, tiling tiles, range squares, range channels,
+                              real *to, isize width, isize step) {
     to_points(inputs_to_points, PATCH, a, tiles, squares, channels, to, width, step);
 }
 
-/* y = the weights at each point, packed for the tile; `transposed` and turned for the input gradient. */
+/* y = the weights at each point, packed for the tile; `transposed` and turned for the input
+ * gradient. */
 static void winograd_weights(const task *t) {
     const step_options *o = t->options;
-    const isize depth = o->transposed ? o->outputs : o->inputs, n = o->transposed ? o->inputs : o->outputs;
-    const isize bands = ceil_div(depth, CHANNEL_BAND), step = point_step(packed_size(depth, n)), room = CHANNEL_BAND * MAX_VECTORS * LANES;
+    const isize depth = o->transposed ? o->outputs : o->inputs,
+                n = o->transposed ? o->inputs : o->outputs;
+    const isize bands = ceil_div(depth, CHANNEL_BAND), step = point_step(packed_size(depth, n)),
+                room = CHANNEL_BAND * MAX_VECTORS * LANES;
     const range own = part_of(t, count_panels(n) * bands, 1);
     real *taps = t->scratch;
     for (isize i = own.begin; i < own.end; i++) {
-        const isize panel = i / bands, top = i % bands * CHANNEL_BAND, rows = min(CHANNEL_BAND, depth - top);
+        const isize panel = i / bands, top = i % bands * CHANNEL_BAND,
+                    rows = min(CHANNEL_BAND, depth - top);
         const isize width = ceil_div(panel_columns(n, panel), LANES) * LANES;
         for (isize tap = 0; tap < 9; tap++) {
-            const matrix b = {(const real *)t->arrays.weight + (o->transposed ? 8 - tap : tap) * depth * n, o->outputs, 1};
-            pack_panels(from_corner(o->transposed ? transposed(b) : b, top, 0), rows, n, (range){panel, panel + 1}, taps + tap * room);
+            const matrix b = {(const real *)t->arrays.weight +
+                                  (o->transposed ? 8 - tap : tap) * depth * n,
+                              o->outputs, 1};
+            pack_panels(from_corner(o->transposed ? transposed(b) : b, top, 0), rows, n,
+                        (range){panel, panel + 1}, taps + tap * room);
         }
         real *to = (real *)t->arrays.y + panel * PANEL * depth + top * width;
         for (isize j = 0; j < rows * width; j += LANES) {
             vec points[POINTS];
-            transform_square(weights_to_points, 3, PATCH, whole_grid(taps + j, 3, room), LANES, points);
+            transform_square(weights_to_points, 3, PATCH, whole_grid(taps + j, 3, room), LANES,
+                             points);
             store_points(points, to + j, step);
         }
     }
@@ -93,32 +114,37 @@ typedef struct {
     bool rectify;
 } correlation;
 
-static __attribute__((cold)) void correlate_directly(const correlation *c, isize square, isize first, isize count, vec *results) {
+static __attribute__((cold)) void correlate_directly(const correlation *c, isize square,
+                                                     isize first, isize count, vec *results) {
     const grid patch = square_of(&c->x, c->tiles, square, PATCH);
     for (isize i = 0; i < RESULTS * RESULTS * count; i++) {
         const isize pixel = i / count, lane = i % count;
         double sum = 0;
         for (isize term = 0; term < 9 * c->x.channels && sum == sum; term++) {
             const isize tap = term % 9, channel = term / 9;
-            sum += value_at(&patch, pixel / RESULTS + tap / 3, pixel % RESULTS + tap % 3, channel) *
-                   c->weight[tap * c->tap_step + channel * c->in_step + (first + lane) * c->out_step];
+            sum +=
+                value_at(&patch, pixel / RESULTS + tap / 3, pixel % RESULTS + tap % 3, channel) *
+                c->weight[tap * c->tap_step + channel * c->in_step + (first + lane) * c->out_step];
         }
         results[pixel][lane] = sum;
     }
 }
 
-static void store_results(const correlation *c, range squares, range channels, const real *points, isize width, isize step) {
+static void store_results(const correlation *c, range squares, range channels, const real *points,
+                          isize width, isize step) {
     const vec floor = splat(c->rectify ? 0 : NAN); /* nothing is below NaN */
     for (isize i = squares.begin; i < squares.end; i++, points += width) {
         const grid to = square_of(&c->y, c->tiles, i, RESULTS);
         EACH_VECTOR(j, count, channels.begin, channels.end, {
             vec results[POINTS];
-            transform_square(points_to_results, PATCH, RESULTS, whole_grid(points + j - channels.begin, PATCH, step), count, results);
-            if (!all_finite(results, RESULTS * RESULTS)) correlate_directly(c, i, j, count, results);
+            transform_square(points_to_results, PATCH, RESULTS,
+                             whole_grid(points + j - channels.begin, PATCH, step), count, results);
+            if (!all_finite(results, RESULTS * RESULTS))
+                correlate_directly(c, i, j, count, results);
             const vec bias = c->bias ? load_some(c->bias + j, count) : (vec){0};
             for (isize y = 0; y < to.ys.end; y++) {
                 real *at = to.base + to.corner + y * to.line + j;
-                UNROLL for (int x = 0; x < RESULTS; x++, at += to.pixel) {
+    UNROLL for (int x = 0; x < RESULTS; x++, at += to.pixel) {
                     if (x < to.xs.end) store_some(at, larger(floor, results[y * RESULTS + x] + bias), count);
                 }
             }

@@ -30,7 +30,8 @@ TRANSFORM(inputs_to_points) {
 
 /* Three weights to six points. */
 TRANSFORM(weights_to_points) {
-    const vec near = plus(FROM(0), 0.5, FROM(2)) * (real)(-2.0 / 3), far = plus(FROM(0), 2, FROM(2)) * (real)(1.0 / 6);
+    const vec near = plus(FROM(0), 0.5, FROM(2)) * (real)(-2.0 / 3),
+              far = plus(FROM(0), 2, FROM(2)) * (real)(1.0 / 6);
     TO(0) = FROM(0), TO(5) = FROM(2);
     TO(1) = plus(near, -M_SQRT2 / 3, FROM(1)), TO(2) = plus(near, M_SQRT2 / 3, FROM(1));
     TO(3) = plus(far, M_SQRT2 / 6, FROM(1)), TO(4) = plus(far, -M_SQRT2 / 6, FROM(1));
@@ -38,7 +39,8 @@ TRANSFORM(weights_to_points) {
 
 /* Its transpose. */
 TRANSFORM(points_to_weights) {
-    const vec near = (FROM(1) + FROM(2)) * (real)(-2.0 / 3), far = (FROM(3) + FROM(4)) * (real)(1.0 / 6);
+    const vec near = (FROM(1) + FROM(2)) * (real)(-2.0 / 3),
+              far = (FROM(3) + FROM(4)) * (real)(1.0 / 6);
     TO(0) = FROM(0) + near + far;
     TO(1) = plus((FROM(3) - FROM(4)) * (real)(M_SQRT2 / 6), -M_SQRT2 / 3, FROM(1) - FROM(2));
     TO(2) = plus(plus(FROM(5), 0.5, near), 2, far);
@@ -81,7 +83,8 @@ INLINE grid whole_grid(const real *base, isize side, isize step) {
 INLINE bool within(range r, isize i) { return r.begin <= i && i < r.end; }
 
 /* Transforms `count` lanes of a square of side `in` along both axes, giving one of side `out`. */
-INLINE void transform_square(line_transform transform, const int in, const int out, grid from, isize count, vec to[POINTS]) {
+INLINE void transform_square(line_transform transform, const int in, const int out, grid from,
+                                   isize count, vec to[POINTS]) {
     vec half[POINTS];
     UNROLL for (int y = 0; y < in; y++) {
         vec line[PATCH] = {0};

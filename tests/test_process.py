@@ -1,0 +1,221 @@
+"""Living in someone else's process: threads, forks, signals, imports and instruction sets."""
+
+import importlib.util
+import os
+import sys
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import threadpoolctl
+
+import fastnn as nn
+from fastnn._kernels import isa
+from fastnn._kernels.process import cpu_quota
+
+from .checks import run_python, run_script
+
+linux_only = pytest.mark.skipif(
+    sys.platform != "linux", reason="reads what Linux says of a process"
+)
+
+FIT = """
+import numpy as np
+def fit(_=None):
+    import fastnn as nn
+    nn.set_num_threads(2)
+    net = nn.Network([nn.Dense(300), nn.ReLU(), nn.Dense(2)], 300)
+    return net.fit(np.eye(300), np.arange(300) % 2, epochs=2, batch_size=100).loss
+"""
+
+
+@pytest.mark.parametrize("name", [name for name in isa.AVAILABLE if name != isa.ACTIVE])
+def test_the_other_instruction_sets(name):
+    assert f"set  {name} " in run_script("import fastnn; fastnn.show_config()", FASTNN_ISA=name)
+    run_python(
+        "-m",
+        "pytest",
+        "-qx",
+        "tests/ops",
+        "tests/network/test_against_oracle.py",
+        FASTNN_ISA=name,
+        timeout=600,
+    )
+
+
+def test_an_unknown_instruction_set_is_refused():
+    with pytest.raises(AssertionError, match="FASTNN_ISA is 'mmx', but this CPU runs only"):
+        run_script("import fastnn", FASTNN_ISA="mmx")
+
+
+def test_fit_fork_and_fit_again():
+    script = (
+        FIT
+        + """
+import joblib, multiprocessing
+expected = fit()
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    assert pool.map(fit, range(2)) == [expected] * 2
+assert joblib.Parallel(2)(joblib.delayed(fit)() for _ in range(2)) == [expected] * 2
+print(fit() == expected)
+"""
+    )
+    assert run_script(script) == "True"
+
+
+@linux_only
+def test_first_imported_in_a_child_whose_parent_had_used_openmp():
+    script = (
+        FIT
+        + """
+import ctypes, os
+idle = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None)
+ctypes.CDLL("libgomp.so.1").GOMP_parallel(idle, None, 2, 0)
+if not os.fork():
+    print(len(fit()), flush=True)
+    os._exit(0)
+os.wait()
+"""
+    )
+    assert run_script(script) == "2"
+
+
+@pytest.mark.parametrize("other", ["sklearn.ensemble", "torch"])
+@pytest.mark.parametrize("fastnn_first", [True, False])
+def test_import_order_does_not_matter_and_the_environment_is_left_alone(other, fastnn_first):
+    if not importlib.util.find_spec(other.partition(".")[0]):
+        pytest.skip(f"{other} is not installed")
+    ours = "before = dict(os.environ); result = fit(); assert before == dict(os.environ)"
+    steps = [ours, f"import {other}"][:: 1 if fastnn_first else -1]
+    assert run_script("\n".join([FIT, "import os", *steps, "print(result == fit())"])) == "True"
+
+
+def test_importing_loads_no_extras():
+    loaded = run_script("import sys, fastnn; print(*sys.modules)").split()
+    assert not {"tqdm", "safetensors", "matplotlib", "PIL", "scipy", "numpy.random"} & set(loaded)
+
+
+@linux_only
+def test_the_thread_count_follows_the_process():
+    report = "import fastnn; print(fastnn.get_num_threads())"
+    assert run_script(report, OMP_NUM_THREADS="1") == "1"
+    assert (
+        run_script(
+            f"import os, fastnn; os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}]); "
+            f"{report}"
+        )
+        == "1"
+    )
+    with threadpoolctl.threadpool_limits(1):
+        assert nn.get_num_threads() == 1
+
+
+def test_setting_the_thread_count_touches_no_other_library():
+    before = threadpoolctl.threadpool_info()
+    nn.set_num_threads(5)
+    assert nn.get_num_threads() == 5
+    assert threadpoolctl.threadpool_info() == before
+
+
+@linux_only
+def test_a_networks_own_thread_count_overrides_the_global_one():
+    script = """
+        import os, numpy as np, fastnn as nn
+        nn.set_num_threads(1)
+        before = len(os.listdir("/proc/self/task"))
+        nn.Network([nn.Dense(500)], 500, threads=4)(np.eye(500))
+        print(len(os.listdir("/proc/self/task")) - before)
+    """
+    assert run_script(script) == "3"
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "expected"),
+    [
+        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "100000 100000"}, 1),
+        ("0::/", {"cpu.max": "250000 100000"}, 3),
+        ("0::/", {"cpu.max": "max 100000"}, None),
+        (
+            "3:cpuset:/\n2:cpu,cpuacct:/docker/x",
+            {"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"},
+            1,
+        ),
+        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, None),
+    ],
+)
+def test_cgroup_quotas(membership, files, expected, tmp_path):
+    for name, text in (files | {"membership": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert cpu_quota(str(tmp_path / "membership"), str(tmp_path)) == expected
+
+
+def test_subnormals_are_flushed_in_training_and_only_there():
+    net = nn.Network([nn.Dense(300)], 300, threads=2)
+    net.set_parameters({"0.weight": np.full((300, 300), 1e-40)})
+    net.fit(np.eye(300), np.arange(300), epochs=1, batch_size=300, optimizer=nn.SGD(0))
+    assert not net.parameters["0.weight"].any()
+    tiny = np.full((500, 500), 1e-40, np.float32)
+    assert (tiny * 2 > 0).all()
+    assert (nn.ops.matmul(tiny, np.eye(500, dtype=np.float32)) > 0).all()
+
+
+def test_ctrl_c_ends_an_epoch_that_would_take_hours_and_keeps_its_progress():
+    script = """
+        import signal, numpy as np, fastnn as nn
+        net = nn.Network([nn.Dense(2000), nn.ReLU(), nn.Dense(2000), nn.ReLU(), nn.Dense(2)], 1)
+        x, y = np.ones((10**7, 1), np.uint8), np.zeros(10**7, np.uint8)
+        net.fit(x[:32], y[:32], epochs=1, optimizer=nn.SGD(1e-4))
+        before = net.evaluate(x[:1], y[:1]).loss
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.alarm(2)
+        try:
+            net.fit(x, y, shuffle=False)
+        except KeyboardInterrupt:
+            print(net.fit(x[:32], y[:32], epochs=1).loss[0] < before)
+    """
+    assert run_script(script, timeout=60) == "True"
+
+
+def test_four_threads_predict_with_one_network(rng):
+    net = nn.Network([nn.Conv2d(16, 3), nn.ReLU(), nn.Conv2d(16, 3), nn.Dense(5)], (18, 18, 1))
+    inputs = [rng.random((rows, 18, 18)) for rows in rng.integers(1, 70, 200)]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(net, inputs))
+    np.testing.assert_equal(results, [net(x) for x in inputs])
+
+
+def test_during_a_fit_others_predict_with_the_old_weights_and_cannot_change_them(mlp, blobs):
+    net, reached, go_on = mlp(), threading.Event(), threading.Event()
+    net.fit(*blobs, epochs=1)
+    before = net(blobs[0])
+
+    class Batches:
+        def __iter__(self):
+            yield blobs
+            reached.set()
+            go_on.wait(60)
+
+    with ThreadPoolExecutor(1) as pool:
+        fitting = pool.submit(net.fit, Batches(), epochs=2)
+        assert reached.wait(60)
+        np.testing.assert_array_equal(net(blobs[0]), before)
+        with pytest.raises(RuntimeError, match="being fitted"):
+            net.fit(*blobs)
+        go_on.set()
+        fitting.result()
+    assert (net(blobs[0]) != before).any()
+
+
+def test_memory_levels_off_over_a_thousand_shapes(mlp):
+    net, x, held = mlp(), np.ones((1001, 6)), []
+    tracemalloc.start()
+    for size in range(2, 1001):
+        net(x[:size])
+        net.train_step(x[:size], np.arange(size) % 3)
+        nn.ops.max_pool2d(np.ones((1, 2, size, 1)), 2)
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert min(held[-100:]) - max(held[400:500]) < 500_000
