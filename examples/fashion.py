@@ -23,7 +23,7 @@ def block(channels):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", default="/usr/share/datasets/fashion-mnist")
-    parser.add_argument("--epochs", type=int, default=7)
+    parser.add_argument("--epochs", type=int, default=8)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--out", type=Path, default=Path("out"), help="for the model and the pictures"
@@ -31,7 +31,7 @@ def main():
     options = parser.parse_args()
     (x, y), (x_test, y_test) = nn.datasets.load_idx_folder(options.folder)
 
-    pool = nn.MaxPool2d(2)
+    pool = nn.MaxPool2d(2, ceil_mode=True)
     net = nn.Network(
         [
             nn.Standardize(),
@@ -56,7 +56,7 @@ def main():
         classes=NAMES,
         epochs=options.epochs,
         batch_size=128,
-        optimizer=nn.AdamW(nn.OneCycle(4e-3, epochs=options.epochs), weight_decay=0.05),
+        optimizer=nn.AdamW(nn.OneCycle(0.01, epochs=options.epochs), weight_decay=0.05),
         augment=nn.Augment(flip="horizontal"),
         label_smoothing=0.1,
     )

@@ -160,3 +160,10 @@ def test_what_cannot_be_read_is_refused_by_name(tmp_path):
         with pytest.raises(ValueError, match=f"Cannot read .*{name}"):
             datasets.load_image_folder(tmp_path, size=4)
         (tmp_path / "a" / name).unlink()
+
+
+def test_the_parts_of_a_set_are_not_taken_for_classes(tmp_path):
+    for name in ("train/cat/1.png", "test/cat/1.png"):
+        save(tmp_path, name, GREY)
+    with pytest.raises(ValueError, match="load each by itself"):
+        datasets.load_image_folder(tmp_path)

@@ -37,7 +37,7 @@ def as_numbers(value: object, name: str) -> Array:
             "or both parts as separate features."
         )
     if array.dtype.kind == "O":  # such as a table whose columns differ in type
-        return _from_objects(array, name)
+        return _from_objects(array, name, getattr(value, "columns", ()))
     if array.dtype.kind not in "biuf":
         raise TypeError(
             f"{name} must hold numbers, but its type is {array.dtype}; convert it first."
@@ -69,7 +69,7 @@ def aligned_copy(vector: Array) -> Array:
     return copy
 
 
-def _from_objects(array: Array, name: str) -> Array:
+def _from_objects(array: Array, name: str, columns: Any) -> Array:
     kinds = set(map(type, array.flat))
     unfit = {
         k for k in kinds if issubclass(k, str | bytes | np.ndarray) or not hasattr(k, "__float__")
@@ -77,8 +77,14 @@ def _from_objects(array: Array, name: str) -> Array:
     if not unfit:
         return array.astype(np.float64)
     position = next(i for i, item in enumerate(array.flat) if type(item) in unfit)
-    row = position // (array.size // len(array)) if array.ndim else 0
+    if not array.ndim:
+        raise TypeError(
+            f"{name} must be an array, but it is a {type(array.item()).__name__}; "
+            "pass its rows as one."
+        )
+    row, column = divmod(position, array.size // len(array))
+    where = f"row {row}" + (f", column {columns[column]!r}," if len(columns) else "")
     raise TypeError(
-        f"{name} must hold numbers, but row {row} has {array.flat[position]!r}; "
+        f"{name} must hold numbers, but {where} has {array.flat[position]!r}; "
         "encode text as numbers, and fill or drop missing values."
     )

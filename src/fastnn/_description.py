@@ -4,10 +4,17 @@ from dataclasses import MISSING, dataclass, fields
 from typing import Any
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Description:
     def __post_init__(self) -> None:
         self._settle(**{field.name: plain(getattr(self, field.name)) for field in fields(self)})
+
+    # Written once here, since generating them for every subclass would slow the import.
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash((type(self), *vars(self).values()))
 
     def __repr__(self) -> str:
         """The call that makes it, without the options that have their defaults."""

@@ -26,7 +26,7 @@ from ._options import whole_number
 from ._report import History, Report, Table
 from ._training import divergence, fit, setup
 from ._training.options import Augment, EarlyStopping
-from ._training.sources import ClassWeight
+from ._training.sampling import ClassWeight
 from ._training.trainer import Trainer
 from .layers import Layer
 from .layers._base import checked_layers
@@ -195,12 +195,14 @@ class Network:
         validation_fraction : float, optional
             Instead, hold out this share of the rows, drawn within each class.
         sample_weight : (n,) array, optional
-            Only their ratios matter.
+            With arrays only their ratios matter. With batches, each loss is multiplied by its
+            weight as given.
         class_weight : {label: weight} or "balanced", optional
         classes : (K,) array, optional
             The labels in order, if y does not show them all.
         scale_targets : bool
-            Standardise the regression targets of an untrained network. Outputs keep their units.
+            Standardise the regression targets of an untrained network, unless it ends in an
+            activation. Outputs keep their units.
         label_smoothing : float
             The share of each training target that is spread evenly over the classes.
         augment : Augment, optional
@@ -253,17 +255,16 @@ class Network:
                     fit.Course(source, validation, epochs, early_stopping, observer, progress),
                 )
             except BaseException as error:
-                learned = trainer.state.steps > start.state.steps and divergence.is_finite(
-                    trainer.current()
-                )
-                self._model = (
-                    trainer.current()
-                    if learned and not isinstance(error, divergence.DivergenceError)
-                    else before
-                )
+                if trainer.state.steps > start.state.steps:
+                    latest = trainer.best or trainer.current()
+                    sound = divergence.is_finite(latest) and not isinstance(
+                        error, divergence.DivergenceError
+                    )
+                    self._model = latest if sound else before
                 raise
-            if checkpoint is not None and early_stopping:
-                self.save(checkpoint)
+            finally:
+                if checkpoint is not None and self._model is trainer.best:
+                    self.save(checkpoint)
         return history
 
     def train_step(
@@ -284,7 +285,7 @@ class Network:
         statistics. A `DivergenceError` keeps the earlier weights, and restarts the optimiser.
         """
         with self._exclusively():
-            model, examples = _examples(self._model, x, y, sample_weight, classes)
+            model, examples = _examples(self._model, x, y, sample_weight, classes, as_batch=True)
             model = measured(model, lambda: [examples], scale_targets)
             trainer = Trainer(
                 model, optimizer, setup.regime(model, label_smoothing, augment), share_moments=True
@@ -404,11 +405,18 @@ def _holding(model: Model) -> Network:
 
 
 def _examples(
-    model: Model, x: object, y: object, weights: object = None, classes: object = None
+    model: Model,
+    x: object,
+    y: object,
+    weights: object = None,
+    classes: object = None,
+    *,
+    as_batch: bool = False,
 ) -> tuple[Model, Examples]:
     """Checked examples, and the model with what they fix if no fit has yet."""
     schema = model.state.schema if classes is None else model.state.schema.with_classes(classes)
     schema = schema.fixed_by([(x, y)])
-    return model if schema is model.state.schema else model.with_state(
-        schema=schema
-    ), schema.examples(x, y, weights)
+    examples = schema.examples(x, y, weights)
+    if schema is not model.state.schema:
+        model = model.with_state(schema=schema)
+    return model, examples if as_batch else examples.with_unit_mean_weight()

@@ -15,7 +15,7 @@ class Rule(NamedTuple):
     moments: tuple[str, ...]
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Optimizer(Description):
     """The base of all optimisers, with the options that they share.
 
@@ -49,7 +49,7 @@ class Optimizer(Description):
         return Rule(tuple((shared | options).items()), moments)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class SGD(Optimizer):
     """Stochastic gradient descent: ``v = momentum * v + g``, then ``w -= learning_rate * v``.
 
@@ -77,7 +77,7 @@ class SGD(Optimizer):
         return self._rule_with(moments, momentum=self.momentum, nesterov=self.nesterov)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Adam(Optimizer):
     """Adam, with bias correction.
 
@@ -112,7 +112,7 @@ class Adam(Optimizer):
         )
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class AdamW(Adam):
     """`Adam` whose decay bypasses the moments: ``w -= learning_rate * weight_decay * w``."""
 

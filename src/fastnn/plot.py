@@ -190,6 +190,7 @@ def decision_regions(
         raise ValueError(
             f"x must be (n, 2) and y (n,), but they are {points.shape} and {labels.shape}."
         )
+    model.predict(x)  # the grid has no column names, so let the model check x's
     low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
     margin = np.where(high > low, 0.08 * (high - low), 1)
     across, up = np.linspace(low - margin, high + margin, 400).T

@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pytest
+from tqdm import tqdm
 
 import fastnn as nn
 
@@ -297,3 +298,75 @@ def test_bad_options_are_refused_by_name(options, message, mlp, blobs):
     with pytest.raises((ValueError, TypeError, OSError), match=message):
         net.fit(**{"x": blobs[0], "y": blobs[1]} | options)
     assert net.classes is None
+
+
+@pytest.mark.parametrize("activation", [nn.Sigmoid(), nn.Tanh(), nn.ReLU()])
+def test_targets_are_not_scaled_out_of_a_last_activations_range(activation, blobs):
+    x, y = blobs[0], nn.ops.sigmoid(blobs[0][:, 3])
+    net = nn.Network(
+        [nn.Standardize(), nn.Dense(32), nn.ReLU(), nn.Dense(1), activation, nn.Flatten()], 6, "mse"
+    )
+    net.fit(x, y, epochs=60, optimizer=nn.Adam(0.01))
+    assert net.evaluate(x, y).r2 > 0.95
+
+
+def test_targets_are_scaled_under_a_hidden_layer_that_was_set(mlp, blobs):
+    net = mlp(1, "mse")
+    net.set_parameters({"1.bias": np.ones(32)})
+    net.fit(*blobs, epochs=1)
+    assert net.statistics["target.mean"] == pytest.approx(1)
+
+
+def test_rows_of_weight_zero_set_no_statistics(mlp, blobs):
+    (x, y), masked, dropped = blobs, mlp(1, "mse"), mlp(1, "mse")
+    masked.fit(x, np.where(y == 0, -99999, y), sample_weight=y > 0, epochs=1)
+    dropped.fit(x[100:], y[100:], epochs=1)
+    np.testing.assert_equal(masked.statistics, dropped.statistics)
+
+
+def test_class_weights_hold_in_batches_of_one():
+    net, batches = nn.Network([nn.Dense(2)], 1), [([[0]], [int(i == 0)]) for i in range(10)]
+    net.fit(batches, epochs=100, class_weight={1: 9}, optimizer=nn.SGD(0.005))
+    assert net.predict_proba([0])[0, 1] == pytest.approx(0.5, abs=0.02)
+
+
+def test_an_interrupted_fit_restores_its_best_epoch(mlp, blobs, tmp_path):
+    def interrupt(net, epoch, metrics):
+        if epoch == 3:
+            raise KeyboardInterrupt
+
+    (x, y), net, twin = blobs, mlp(), mlp()
+    wrong = x, (y + 1) % 3  # so that the first epoch is the best
+    with pytest.raises(KeyboardInterrupt):
+        net.fit(
+            x,
+            y,
+            validation_data=wrong,
+            early_stopping=nn.EarlyStopping(),
+            callbacks=[interrupt],
+            checkpoint=tmp_path / "best",
+        )
+    twin.fit(x, y, epochs=1)
+    assert_same_weights(net, twin)
+    assert_same_weights(nn.load(tmp_path / "best"), twin)
+
+
+def test_a_wrapped_generator_loses_no_batch(mlp, blobs):
+    batches, wrapped, listed = [blobs] * 5, mlp(), mlp()
+    wrapped.fit(tqdm((batch for batch in batches), disable=True), epochs=1)
+    listed.fit(batches, epochs=1)
+    assert_same_weights(wrapped, listed)
+
+
+def test_a_bad_batch_in_a_list_is_named_before_any_weight_changes(blobs):
+    net = nn.Network([nn.Dense(3)], 6)
+    before = net.parameters
+    with pytest.raises(ValueError, match="In batch 1: x has nan in row 0"):
+        net.fit([blobs, (np.nan * blobs[0], blobs[1])])
+    np.testing.assert_equal(net.parameters, before)
+
+
+def test_batch_norm_takes_a_lone_row_from_a_loader(blobs):
+    (x, y), net = blobs, nn.Network([nn.BatchNorm(), nn.Dense(3)], 6)
+    net.fit([(x[:32], y[:32]), (x[-1:], y[-1:])], epochs=2)
+    np.testing.assert_allclose(net.statistics["0.variance"], x[:32].var(axis=0, ddof=1), rtol=1e-5)

@@ -231,3 +231,11 @@ def test_flat_targets_are_reshaped_and_never_broadcast(mlp, blobs):
 def test_a_network_that_cannot_work_says_what_to_change(layers, loss, message):
     with pytest.raises((ValueError, TypeError), match=message):
         nn.Network(layers, (8, 8, 2), loss)
+
+
+def test_a_one_hot_tables_columns_are_the_classes(mlp, blobs):
+    net, y = mlp(), pd.get_dummies(np.array(["cat", "dog", "eel"])[blobs[1]])
+    net.fit(blobs[0], y, epochs=20)
+    assert net.predict(blobs[0][[0, -1]]).tolist() == ["cat", "eel"]
+    with pytest.raises(ValueError, match=r"pass y\[\['cat', 'dog', 'eel'\]\]"):
+        net.evaluate(blobs[0], y.iloc[:, ::-1])

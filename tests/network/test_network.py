@@ -156,3 +156,11 @@ def test_many_labels_at_once(mlp, blobs):
     assert list(report.recall.values()) == pytest.approx((said & y).sum(axis=0) / y.sum(axis=0))
     with pytest.raises(ValueError, match="from 0 to 1, but row"):
         net.fit(x, 2 * y - 1)
+
+
+def test_another_regression_loss_keeps_the_units_and_blocks_thaw_throughout(blobs):
+    net = nn.Network([nn.Residual([nn.Dense(6, frozen=True)]), nn.Dense(1)], 6, "mse")
+    net.fit(blobs[0], 3e5 + 1e4 * blobs[1], epochs=1)
+    robust = net.with_head([], None, False, loss="huber")
+    np.testing.assert_array_equal(robust.predict(blobs[0]), net.predict(blobs[0]))
+    assert robust.layers[0] == nn.Residual([nn.Dense(6)])

@@ -209,3 +209,14 @@ def test_dropout_is_fair_and_independent():
         np.roll(mask, 1, 1),
     ):
         assert abs(np.corrcoef(mask.ravel(), other.ravel())[0, 1]) < 0.01
+
+
+@pytest.mark.parametrize(("spread", "outlier"), [(3e18, 0), (1, 3000)])
+def test_batch_norm_of_huge_values_and_outliers(spread, outlier, rng):
+    x = (spread * rng.standard_normal((4096, 4))).astype(np.float32)
+    x[2048] = outlier
+    assert_close(
+        ops.batch_norm(x, np.ones(4, "f4"), np.zeros(4, "f4")),
+        reference.batch_norm(x, np.ones(4), 0),
+        2e-6,
+    )

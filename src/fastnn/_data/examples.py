@@ -18,7 +18,7 @@ class Form(NamedTuple):
     weighted: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Examples:
     """Some rows of the arrays, by number, so that taking a part or shuffling copies no data."""
 
@@ -53,13 +53,19 @@ class Examples:
     def parts(self, rows: int) -> Iterator["Examples"]:
         return (self[part] for part in slices(len(self), max(1, rows)))
 
-    def weighted(self, factors: Array | float, dtype: np.dtype[Any]) -> "Examples":
-        """With each row's weight times its factor, and scaled so that these rows' mean is 1."""
-        weights = np.ones(len(self.x)) * factors * (1 if self.weights is None else self.weights)
-        mean = weights[self.numbers].mean()
+    def weighted(self, factors: Array) -> "Examples":
+        return replace(self, weights=factors if self.weights is None else factors * self.weights)
+
+    def with_unit_mean_weight(self) -> "Examples":
+        if self.weights is None:
+            return self
+        mean = self.weights[self.numbers].mean()
         if not mean > 0:
             raise ValueError("Every row has a weight of 0; give at least one a weight above that.")
-        return replace(self, weights=(weights / mean).astype(dtype))
+        return replace(self, weights=self.weights / mean)
+
+    def that_count(self) -> "Examples":
+        return self if self.weights is None else self[self.weights[self.numbers] > 0]
 
     def feed(self, dtype: np.dtype[Any]) -> dict[str, Array]:
         """A plan's arrays for these rows, with room for each one's loss and hit."""
@@ -73,5 +79,5 @@ class Examples:
         elif self.labels is not None:
             arrays["labels"] = self.labels[numbers]
         if self.weights is not None:
-            arrays["row_weights"] = self.weights[numbers]
+            arrays["row_weights"] = self.weights[numbers].astype(dtype)
         return arrays

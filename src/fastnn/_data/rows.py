@@ -114,7 +114,8 @@ def mean_and_scale(chunks: Iterable[Array], channels: int) -> tuple[Array, Array
         squares += np.einsum("ij,ij->i", values, values) + gap * gap * count * share
         mean += gap * share
         count += added
-    assert origin is not None
+    if origin is None:
+        raise ValueError("Every row has a weight of 0; give at least one a weight above that.")
     mean += origin
     deviation = np.sqrt(squares / count)
     return mean, 1 / np.where(deviation > 1e-15 * np.abs(mean), deviation, 1)

@@ -17,7 +17,7 @@ REGRESSION_LOSSES = ("mse", "mae", "huber")
 LOSSES = ("cross_entropy", "binary_cross_entropy", *REGRESSION_LOSSES)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Schema:
     input_shape: Shape
     output_shape: Shape
@@ -78,7 +78,8 @@ class Schema:
                 break
             labels = label_array(y, "y")
             if self._are_probabilities(labels):
-                return replace(schema, classes=schema.labels)
+                names = column_names(y) if self.loss == "cross_entropy" else None
+                return schema.with_classes(names or schema.labels)
             self._check_label_shape(labels, None, "y")
             seen.append(labels.ravel() if not seen else np.unique(labels))
         if any(map(len, seen)):
@@ -100,18 +101,16 @@ class Schema:
         labels, targets = None, None
         given = label_array(y, name) if self.class_count else None
         if given is None or self._are_probabilities(given):
-            targets = self._targets(y if given is None else given, len(rows), name)
+            targets = self._targets(y, len(rows), name)
         else:
             self._check_label_shape(given, len(rows), name)
             labels = class_numbers(given.ravel(), self.labels, name)
             if self.loss == "binary_cross_entropy":
                 targets = Rows(labels.astype(np.uint8)[:, None], name)
-        examples = Examples(np.arange(len(rows)), rows, labels, targets)
-        if weights is None:
-            return examples
-        return examples.weighted(
-            _row_weights(weights, len(rows), f"{prefix}sample_weight"), self.dtype
+        factors = (
+            None if weights is None else _row_weights(weights, len(rows), f"{prefix}sample_weight")
         )
+        return Examples(np.arange(len(rows)), rows, labels, targets, factors)
 
     def _are_probabilities(self, y: Array) -> bool:
         if self.loss == "cross_entropy":
@@ -131,9 +130,10 @@ class Schema:
 
     def _targets(self, y: object, count: int, name: str) -> Rows:
         shape = self.output_shape[-1:] if self.class_count else self.output_shape
-        targets = input_rows(
-            y, shape, self.target_columns, name, "make the last layer give that shape"
-        )
+        columns = self.target_columns
+        if self.loss == "cross_entropy" and self.labels.dtype.kind == "U":
+            columns = tuple(self.labels.tolist())
+        targets = input_rows(y, shape, columns, name, "make the last layer give that shape")
         if len(targets) != count:
             raise ValueError(
                 f"x has {count} rows but {name} has {len(targets)}; give each row its target."

@@ -11,8 +11,8 @@ from .._description import plain
 from .._options import one_of, real_number, whole_number
 from .._planner.program import Program, Tensor
 from .._report import aligned
-from ..layers import BatchNorm, Concat, Dropout, Flatten, Layer, Reshape, Residual, Sigmoid, Softmax
-from ..layers._base import checked_layers
+from ..layers import BatchNorm, Concat, Layer, Residual, Sigmoid, Softmax, Tanh
+from ..layers._base import Kind, checked_layers
 from ..layers._initializers import Start
 from .trace import Placed, Trace
 
@@ -74,11 +74,17 @@ class Architecture:
             raise ValueError(f"There is no layer {layer!r}; the network has {', '.join(names)}.")
         return str(layer)
 
+    def last_activation(self) -> Layer | None:
+        """The activation that bounds the outputs, if all that follows it keeps their range."""
+        for layer in reversed(self.layers):
+            if layer._kind is Kind.RECTIFIER or isinstance(layer, Sigmoid | Softmax | Tanh):
+                return layer
+            if layer._kind is Kind.OTHER or isinstance(layer, BatchNorm):
+                break
+        return None
+
     def _check_logits(self) -> None:
-        passive = Flatten | Reshape | Dropout
-        last = next(
-            (layer for layer in reversed(self.layers) if not isinstance(layer, passive)), None
-        )
+        last = self.last_activation()
         if isinstance(last, Softmax | Sigmoid):
             own = "softmax" if self.loss == "cross_entropy" else "sigmoid"
             raise ValueError(

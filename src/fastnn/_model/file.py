@@ -6,7 +6,6 @@ until the file is seen to hold it.
 
 import json
 import os
-import shutil
 from dataclasses import fields, replace
 from typing import Any
 
@@ -45,7 +44,7 @@ def save(model: Model, path: Path) -> None:
     try:
         with open(temporary, "xb") as file:
             if os.path.exists(target):
-                shutil.copymode(target, temporary)
+                os.chmod(temporary, os.stat(target).st_mode & 0o777)
             file.write(contents)
             file.flush()
             os.fsync(file.fileno())

@@ -14,7 +14,10 @@ PART_VALUES = 1 << 17  # stay in the cache
 
 
 def measured(model: Model, survey: Survey, scale_targets: bool) -> Model:
-    """The model with statistics for every Standardize layer, and the targets, that have none."""
+    """The model with statistics for every Standardize layer, and the targets, that have none.
+
+    Rows of weight 0 are left out.
+    """
     for site in model.architecture.placed:
         if (
             isinstance(site.layer, Standardize)
@@ -25,12 +28,13 @@ def measured(model: Model, survey: Survey, scale_targets: bool) -> Model:
                 model, site.name, _inputs_of(model, site.name, survey), site.shape[-1]
             )
     if model.architecture.is_regression and "target" not in model.state.measured:
-        if not scale_targets:
+        # An activation's range is meant for the targets as they are.
+        if not scale_targets or model.architecture.last_activation():
             return model.with_state(measured=model.state.measured | {"target"})
         parts = (
             part
             for examples in survey()
-            for part in examples.parts(PART_VALUES // model.architecture.outputs)
+            for part in examples.that_count().parts(PART_VALUES // model.architecture.outputs)
         )
         targets = (part.targets.take(part.numbers) for part in parts if part.targets is not None)
         model = _with_scaling(model, "target", targets, model.architecture.output_shape[-1])
@@ -39,7 +43,7 @@ def measured(model: Model, survey: Survey, scale_targets: bool) -> Model:
 
 def _inputs_of(model: Model, name: str, survey: Survey) -> Iterator[Array]:
     for examples in survey():
-        for part in examples.parts(
+        for part in examples.that_count().parts(
             (PART_VALUES if name == "0" else 32 * PART_VALUES) // model.architecture.widest_row
         ):
             x = part.x.take(part.numbers)

@@ -17,7 +17,7 @@ from .state import State
 from .trace import Stop
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
     architecture: Architecture
     state: State

@@ -28,7 +28,7 @@ def generator(seed: int, stream: Stream, counter: int = 0) -> "np.random.Generat
     return np.random.default_rng([seed, stream, counter])
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class State:
     """A network never changes the state it holds, but replaces it. So predictions need no lock,
     and a fit that fails leaves no trace."""

@@ -12,7 +12,7 @@ from ..layers._base import Kind
 from ..layers._initializers import Start
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Slot:
     """A named array's place in a flat vector."""
 
@@ -86,7 +86,7 @@ class Placed:
         return self._trace.sequence(f"{self.name}.{name}", layers, x, self)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Trace:
     """One walk. Every walk of the same layers gives each weight the same place."""
 

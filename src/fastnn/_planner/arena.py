@@ -29,7 +29,7 @@ class Life(NamedTuple):
     size: int
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Layout:
     addresses: dict[Buffer, Address]
     extents: dict[str, tuple[int, int]]  # bytes needed of each caller's array: fixed, and per row

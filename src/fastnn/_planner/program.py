@@ -15,7 +15,7 @@ from .steps import Buffer, Per, Role, Step
 Shape = tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Weight:
     """A parameter, and where its gradient goes unless it is frozen."""
 
@@ -23,7 +23,7 @@ class Weight:
     gradient: Buffer | None = None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Tensor:
     """One value for each row. It has one consumer, which makes fusing safe."""
 

@@ -21,7 +21,7 @@ class Per(Enum):
     SHARE = auto()
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Buffer:
     """`size` bytes for each entry, in the arena or at `offset` in the caller's `array`."""
 
@@ -53,7 +53,7 @@ class Role(Enum):
     LAST = auto()  # needs every step of another role done
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Step:
     """One kernel call. `work` is for each row if the role is ROWS or SUM, and otherwise in all."""
 
@@ -67,7 +67,7 @@ class Step:
     merger: str = "sum_slabs"  # the kernel that combines a sum's slabs
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Stage:
     """Steps that run between two waits; see `Stage` in executor.pxd."""
 

@@ -18,7 +18,7 @@ from .trainer import Trainer
 Observer = Callable[[Model, int, Report], bool]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Course:
     """What `fit` was asked to do."""
 
@@ -41,10 +41,8 @@ def run(trainer: Trainer, start: Model, course: Course) -> tuple[Model, History]
         for epoch in range(1, course.epochs + 1):
             progress.start_epoch(epoch)
             metrics, latest = _train_epoch(trainer, course.source, watch, progress)
-            now, may_end = (
-                trainer.current(),
-                bool(epoch == course.epochs or best or course.observer),
-            )
+            now = trainer.current()
+            may_end = bool(epoch == course.epochs or best or course.observer)
             watch.check(now, latest, f"in epoch {epoch}", final=may_end)
             if course.validation:
                 found = scores(now, course.validation)
@@ -54,11 +52,10 @@ def run(trainer: Trainer, start: Model, course: Course) -> tuple[Model, History]
             metrics = {name: metrics[name] for name in history}
             progress.show(metrics)
             exhausted = best and best.is_exhausted(trainer)
-            if (
-                course.observer and course.observer(trainer.snapshot(), epoch, Report(metrics))
-            ) or exhausted:
+            told = course.observer and course.observer(trainer.snapshot(), epoch, Report(metrics))
+            if told or exhausted:
                 break
-    return (best and best.model) or trainer.current(), history
+    return trainer.best or trainer.current(), history
 
 
 def step(trainer: Trainer, examples: Examples) -> float:
@@ -111,18 +108,14 @@ class _Best:
         self._rule, self._history = rule, history
         self._least = self._to_beat = math.inf
         self._stale_epochs = 0
-        self.model: Model | None = None
 
     def is_exhausted(self, trainer: Trainer) -> bool:
         """Take note of the latest epoch, and say whether the patience has run out."""
         values = self._history[self._rule.monitor]
         badness = -values[-1] if "accuracy" in self._rule.monitor else values[-1]
         if badness < self._least:
-            self._least, self.model, self._history.best_epoch = (
-                badness,
-                trainer.snapshot(),
-                len(values),
-            )
+            self._least, self._history.best_epoch = badness, len(values)
+            trainer.best = trainer.snapshot()
         self._stale_epochs += 1
         if badness < self._to_beat:
             self._to_beat, self._stale_epochs = badness - self._rule.min_delta, 0

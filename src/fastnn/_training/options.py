@@ -12,7 +12,7 @@ from .._planner.window import pair
 _FLIPS = {"horizontal": (False, True), "vertical": (True, False), "both": (True, True)}
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Augment(Description):
     """Moves each training image, or signal, at random as its batch is gathered.
 
@@ -55,7 +55,7 @@ class Augment(Description):
         return _FLIPS[self.flip] if self.flip else (False, False), shifts
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class EarlyStopping(Description):
     """Ends a fit that has stopped improving. However it ends, its best epoch is restored.
 

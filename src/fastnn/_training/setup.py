@@ -1,15 +1,17 @@
 """Checks the arguments of `fit`, before anything is trained."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from .._data.examples import Examples
+from .._data.schema import Schema
 from .._model.model import Model
 from .._model.plans import Regime
 from .._options import real_number, whole_number
 from .options import Augment, EarlyStopping
-from .sources import Arrays, Batches, ClassWeight, Source, split, with_class_weights
+from .sampling import ClassWeight, split, with_class_weights
+from .sources import Arrays, Batches, Source
 
 
 class Data(NamedTuple):
@@ -78,47 +80,48 @@ def prepare(
     schema = schema if data.classes is None else schema.with_classes(data.classes)
     source: Source
     if data.y is None:
-        for_arrays = {
-            "batch_size": batch_size,
-            "sample_weight": data.sample_weight,
-            "validation_fraction": data.validation_fraction,
-        }
-        for name in (
-            name
-            for name, value in for_arrays.items()
-            if value is not None and not hasattr(data.x, "shape")
-        ):
-            raise ValueError(f"{name} is for arrays, and these are batches already; leave it out.")
-        source = batches = Batches(data.x, schema, data.class_weight)
-        schema, epochs = batches.schema, 1 if epochs is None and batches.once else epochs
-        if batches.once and epochs != 1:
-            raise ValueError(
-                f"An iterator can be read only once, not for {epochs} epochs; pass a list, "
-                "or an object with __iter__."
-            )
+        source = _batches(data, schema, epochs, batch_size)
+        schema, usual_epochs = source.schema, 1 if source.once else 10
     else:
-        schema = schema.fixed_by([(data.x, data.y)])
+        schema, usual_epochs = schema.fixed_by([(data.x, data.y)]), 10
         examples = schema.examples(data.x, data.y, data.sample_weight)
         if data.validation_fraction is not None:
             examples, validation = split(
                 examples, schema, data.validation_fraction, model.state.seed
             )
         source = Arrays(
-            with_class_weights(examples, schema, data.class_weight),
+            with_class_weights(examples, schema, data.class_weight).with_unit_mean_weight(),
             whole_number(32 if batch_size is None else batch_size, "batch_size"),
             model.state.seed if shuffle else None,
             no_lone_row=model.architecture.lone_row_batch_norm() is not None,
         )
-    if data.validation_data is not None:
-        if not isinstance(data.validation_data, tuple | list) or len(data.validation_data) not in (
-            2,
-            3,
-        ):
-            raise TypeError("validation_data must be (x, y) or (x, y, sample_weight).")
-        validation = schema.examples(*data.validation_data, prefix="validation ")
+    if (given := data.validation_data) is not None:
+        if not isinstance(given, tuple | list) or len(given) not in (2, 3):
+            raise TypeError(
+                "validation_data must be arrays, (x, y) or (x, y, sample_weight); join any batches."
+            )
+        validation = schema.examples(*given, prefix="validation_")
+    epochs = whole_number(usual_epochs if epochs is None else epochs, "epochs")
     return (
         model.with_state(schema=schema),
         source,
-        validation,
-        whole_number(10 if epochs is None else epochs, "epochs"),
+        validation and validation.with_unit_mean_weight(),
+        epochs,
     )
+
+
+def _batches(data: Data, schema: Schema, epochs: int | None, batch_size: int | None) -> Batches:
+    if isinstance(data.x, Iterator) and epochs not in (None, 1):
+        raise ValueError(
+            f"An iterator can be read only once, not for {epochs} epochs; pass a list, "
+            "or an object with __iter__."
+        )
+    for_arrays = {
+        "batch_size": batch_size,
+        "sample_weight": data.sample_weight,
+        "validation_fraction": data.validation_fraction,
+    }
+    given = [name for name, value in for_arrays.items() if value is not None]
+    if given and not hasattr(data.x, "shape"):
+        raise ValueError(f"{given[0]} is for arrays, and these are batches already; leave it out.")
+    return Batches(data.x, schema, data.class_weight)

@@ -47,6 +47,7 @@ class Trainer:
             self._zeros() if self.optimizer.clip_norm else aligned_bytes(self.state.weights.nbytes)
         )
         self._steps_in_epoch = 0
+        self.best: Model | None = None  # under early stopping
 
     def current(self) -> Model:
         """A view of the weights, good until the next update."""
@@ -59,11 +60,8 @@ class Trainer:
         self, examples: Examples, batch_size: int, epoch_steps: int | None
     ) -> Iterator[tuple[Examples, dict[str, Array]]]:
         """Go through the examples, pausing every 50 ms or so with those done and their results."""
-        if batch_size == 1 and (site := self.architecture.lone_row_batch_norm()):
-            raise ValueError(
-                f"BatchNorm (layer {site.name}) cannot normalise a batch of one row; "
-                "use larger batches, or freeze it."
-            )
+        if batch_size == 1:
+            self._check_lone_row()
         plan = plans.training(self.architecture, examples.form, self._rule, self.regime, batch_size)
         arrays = self.state.arrays() | self.state.moments | {"gradient": self._gradient}
         for part in examples.parts(plans.rows_per_call(plan, examples.most_rows)):
@@ -77,6 +75,18 @@ class Trainer:
         self.state.epochs += 1
         self.state.schedule_epochs += 1
         self._steps_in_epoch = 0
+
+    def _check_lone_row(self) -> None:
+        """Batch norm makes do with its running moments for one value, but it must have some."""
+        site = self.architecture.lone_row_batch_norm()
+        if (
+            site
+            and not self.state.statistics[self.architecture.statistics[f"{site.name}.mass"].span]
+        ):
+            raise ValueError(
+                f"BatchNorm (layer {site.name}) cannot start on a batch of one row; "
+                "use larger batches, or freeze it."
+            )
 
     def _tick(self, steps: int, epoch_steps: int | None) -> Array:
         state, rate = self.state, self.optimizer.learning_rate

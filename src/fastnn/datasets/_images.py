@@ -58,6 +58,11 @@ def load_image_folder(
             f"{folder} has no images in subfolders; "
             f"lay them out as {Path(folder, 'class', 'image.png')}."
         )
+    parts = {label.lower() for path, label in files if path.parent.name != label}
+    if parts & {"train", "training"} and parts & {"test", "testing", "val", "valid", "validation"}:
+        raise ValueError(
+            f"{folder} holds the parts of a set, {sorted(parts)}, not classes; load each by itself."
+        )
     images: list[Array] = []
     for path, _ in files:
         images.append(_read(path, shape, channels == 1))

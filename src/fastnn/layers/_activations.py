@@ -19,7 +19,7 @@ class ReLU(Layer):
         return pointwise.relu(site.program, x)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class LeakyReLU(Layer):
     """x where it is positive, and ``slope * x`` elsewhere."""
 

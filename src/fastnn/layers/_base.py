@@ -39,7 +39,7 @@ class Kind(Enum):
     OTHER = auto()
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Layer(Description):
     """The base of all layers. With ``frozen=True``, training changes nothing in a layer."""
 

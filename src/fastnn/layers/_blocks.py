@@ -8,7 +8,7 @@ from .._planner.program import Tensor
 from ._base import Layer, Site, checked_layers
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Residual(Layer):
     """``layers(x) + shortcut(x)``, where the shortcut is by default x itself.
 
@@ -37,7 +37,7 @@ class Residual(Layer):
         return branches.add(site.program, main, short)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Concat(Layer):
     """Runs x through each list of layers in `branches`, and joins the results along the last axis.
 

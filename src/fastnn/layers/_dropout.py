@@ -8,7 +8,7 @@ from .._planner.program import Tensor
 from ._base import Kind, Layer, Site
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Dropout(Layer):
     """In training, zeroes a share `rate` of the values and divides the rest by ``1 - rate``.
 

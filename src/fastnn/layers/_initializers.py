@@ -12,7 +12,7 @@ Init = Literal["auto", "fan_in", "fan_out", "glorot", "zeros"]
 INITS: tuple[str, ...] = get_args(Init)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Start:
     """A distribution, normal or uniform, by its mean and standard deviation."""
 

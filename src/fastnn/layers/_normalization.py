@@ -25,12 +25,13 @@ class Standardize(Layer):
         return rows.standardize(site.program, x, mean, scale)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class BatchNorm(Layer):
     """Normalises each channel or feature, then scales it by a weight and adds a bias.
 
     Training uses each batch's own mean and variance, and keeps running averages of them for
-    everything else. A frozen layer always uses those, and leaves them alone.
+    everything else. A frozen layer always uses those, and leaves them alone; so does a batch
+    with only one value for each channel.
 
     Parameters
     ----------
@@ -67,7 +68,9 @@ class BatchNorm(Layer):
             replace(value, size=2 * value.size), gradient and replace(gradient, size=2 * value.size)
         )
         running = replace(mean, size=mean.size + variance.size + mass.size)
-        from_batch, momentum = site.training and not site.frozen, self.momentum * site.learning
+        has_spread = site.program.batch_size * x.size > channels
+        from_batch = site.training and not site.frozen and has_spread
+        momentum = self.momentum * site.learning
         return batch_norm(
             site.program, x, self.epsilon, from_batch, momentum, running, weights=both
         )

@@ -10,7 +10,7 @@ from ._base import Kind, Layer, Site
 from ._windows import over_images, window_for
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class _Pool(Layer):
     kernel_size: Pair
     _: KW_ONLY
@@ -38,7 +38,7 @@ class _Pool(Layer):
         return pooling.max_pool(program, x, self._window())
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class _AveragePool(_Pool):
     count_padding: bool = field(default=False, kw_only=True)
 
@@ -91,7 +91,7 @@ class GlobalAvgPool(Layer):
         return pointwise.reshape(pooling.average_pool(site.program, line, window), (channels,))
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Upsample2d(Layer):
     """Repeats each pixel `factor` times, an int or (height, width), along both axes."""
 

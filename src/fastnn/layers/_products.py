@@ -14,7 +14,7 @@ from ._initializers import INITS, Init, Start, start_for
 from ._windows import over_images, window_for
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class _Product(Layer):
     _: KW_ONLY
     bias: bool = True
@@ -32,7 +32,7 @@ class _Product(Layer):
         return weight, site.weight("bias", (outputs,), Start()) if self.bias else None
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Dense(_Product):
     """A fully connected layer. It flattens what it is given.
 
@@ -58,7 +58,7 @@ class Dense(_Product):
         return dense(site.program, x, self.units, weight, bias)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class _Convolution(_Product):
     channels: int
     kernel_size: Pair
@@ -132,7 +132,7 @@ class Conv1d(_Convolution):
     _dimensions = 1
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ConvTranspose2d(_Convolution):
     """The transpose of `Conv2d`, which enlarges images, with the same options.
 

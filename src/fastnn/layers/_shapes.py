@@ -19,7 +19,7 @@ class Flatten(Layer):
         return pointwise.reshape(x, (x.size,))
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Reshape(Layer):
     """Each row in a new `shape`, of which one side may be -1 to be worked out. It costs nothing."""
 

@@ -29,6 +29,16 @@ INLINE void deviations(const void *context, isize at, isize j, isize count, vec 
     terms[1] = terms[0] * terms[0];
 }
 
+static __attribute__((cold)) void moments_in_doubles(const real *x, range pixels, isize step,
+                                                     double *mean, double *variance) {
+    double sum = 0, squares = 0;
+    for (isize i = pixels.begin; i < pixels.end; i++) sum += x[i * step];
+    *mean = sum / (pixels.end - pixels.begin);
+    for (isize i = pixels.begin; i < pixels.end; i++)
+        squares += (x[i * step] - *mean) * (x[i * step] - *mean);
+    *variance = squares / (pixels.end - pixels.begin);
+}
+
 /* dweight = x's moments. Shares split the pixels; parts must not split. */
 static void batch_moments(const task *t) {
     enum { RUN = 4096 };
@@ -49,10 +59,14 @@ static void batch_moments(const task *t) {
             l->centre = along_line(&f, origin, l->room[0]);
             sum_channels(2, deviations, l, &f, *totals);
             for (isize j = 0; j < f.channels; j++) {
-                const double gap = (*totals)[0][j] / count,
-                             variance = (*totals)[1][j] / count - gap * gap;
-                merge_channel(moments, channels, f.first + j, count, origin[f.first + j] + gap,
-                              variance < 0 ? 0 : variance);
+                double mean = (*totals)[0][j] / count,
+                       variance = (*totals)[1][j] / count - mean * mean;
+                if (mean * mean <= 64 * variance && variance < INFINITY) {
+                    mean += origin[f.first + j];
+                } else { /* the origin was an outlier, or the squares overflowed */
+                    moments_in_doubles(l->x + f.first + j, run, channels, &mean, &variance);
+                }
+                merge_channel(moments, channels, f.first + j, count, mean, variance);
             }
         }
         moments[2 * channels] += count;

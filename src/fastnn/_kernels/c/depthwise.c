@@ -17,17 +17,18 @@ typedef struct {
 /* `pixels` neighbouring outputs, for `count` channels, from `lines` × `taps` taps. x and weight
  * point at the first of those. A nonzero `dense_taps` is `taps` at a stride and dilation of 1, when
  * each pixel is loaded once for all the outputs that it reaches. */
-INLINE void
-filter_pixels(const int pixels, const int dense_taps, const channel_filter *f, isize lines,
-              isize taps, const real *x, const real *weight, vec start, real *y, isize count) {
+INLINE void filter_pixels(const int pixels, const int dense_taps, const channel_filter *f,
+                                isize lines, isize taps, const real *x, const real *weight,
+                                vec start, real *y, isize count) {
     const isize channels = f->channels, step = f->width.stride * channels;
+    const int dense_pixels = dense_taps ? pixels + dense_taps - 1 : 0;
     vec sums[8];
     UNROLL for (int i = 0; i < pixels; i++) sums[i] = start;
     for (; lines > 0; lines--) {
         const real *at = x;
         vec factors[5];
         UNROLL for (int tap = 0; tap < dense_taps; tap++) factors[tap] = load_some(weight + tap * f->tap_step, count);
-        UNROLL for (int i = 0; i < (dense_taps ? pixels + dense_taps - 1 : 0); i++, at += channels) {
+        UNROLL for (int i = 0; i < dense_pixels; i++, at += channels) {
             PIN(at);
             const vec value = load_some(at, count);
             UNROLL for (int tap = 0; tap < dense_taps; tap++) {
