@@ -11,15 +11,18 @@
 static void multiply_panels(const product *p, bool stream, range rows, range panels,
                             multiply_scratch *scratch) {
     const isize m = rows.end - rows.begin;
-    const isize depth_block = even_block(p->k, stream ? 16 : DEPTH_BLOCK);
+    /* A transposed A is copied again for each block of columns, so those should be wide. */
+    const bool a_is_transposed = p->a_rows.inner_step == 1 && p->a_rows.inner >= LANES &&
+                                 p->a_depth.inner_step * REAL_BYTES >= 256;
+    const isize depth_block =
+        even_block(p->k, stream ? 16 : DEPTH_BLOCK / (a_is_transposed && p->n > 8 * PANEL ? 2 : 1));
     const isize panel_block = even_block(panels.end - panels.begin, B_BLOCK / PANEL / depth_block);
 
     /* Rows of B that lie close together, or that few tiles read, are not worth copying. */
     const bool b_is_compact = __builtin_labs(p->b.row_step) * REAL_BYTES <= 256;
     const bool b_in_place = p->b.column_step == 1 && p->n >= LANES && (b_is_compact || stream);
     const bool pack_b = !p->packed && !b_in_place;
-    const bool pack_a = p->a_rows.inner_step == 1 && p->a_rows.inner >= LANES &&
-                        p->a_depth.inner_step * REAL_BYTES >= 256 && panel_block > 1 &&
+    const bool pack_a = a_is_transposed && panel_block > 1 &&
                         p->a_depth.inner_step * REAL_BYTES * depth_block > 16384;
 
     /* A copy of B should serve many rows; otherwise a few rows' results stay in cache. */

@@ -187,6 +187,27 @@ INLINE void store_some(real *p, vec v, isize count) {
         }                                                                                          \
     } while (0)
 
+/* The lower half of one vector and the upper half of another. */
+INLINE vec join_halves(vec lower, vec upper) {
+#if defined(ISA_AVX2)
+    return (vec)_mm256_blend_epi32((__m256i)lower, (__m256i)upper, 0xf0);
+#else
+    return choose(first_lanes(LANES / 2), lower, upper);
+#endif
+}
+
+INLINE vec load_half_twice(const real *p) {
+#if defined(ISA_AVX2)
+    return (vec)_mm256_broadcast_ps((const __m128 *)p);
+#elif defined(ISA_AVX512)
+    return (vec)_mm512_broadcast_f32x8(_mm256_loadu_ps((const float *)p));
+#else
+    vec v = {0};
+    UNROLL for (int lane = 0; lane < LANES; lane++) v[lane] = p[lane % (LANES / 2)];
+    return v;
+#endif
+}
+
 /* A quad is four floats. Where PICKS_QUICKLY, one instruction gives each lane any one of them. */
 #if REAL_BYTES == 4 && (defined(X86) || defined(ISA_NEON))
 enum { PICKS_QUICKLY = true };
