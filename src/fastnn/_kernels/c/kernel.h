@@ -39,16 +39,15 @@ typedef struct {
 } step_options;
 
 /* The arrays that a step can name; those it does not name are NULL. */
-#define OPERANDS(X)                                                                       \
-    X(x)                                                                                  \
-    X(other)                                                                              \
-    X(y)                                                                                  \
-    X(dx)                                                                                 \
-    X(dy)                                                                                 \
-    X(weight)                                                                             \
-    X(dweight)                                                                            \
-    X(bias) X(gate) X(index) X(mean) X(scale) X(poison) X(loss) X(hit) X(clock) X(moment) \
-        X(square)
+#define OPERANDS(X) \
+    X(x)            \
+    X(other)        \
+    X(y)            \
+    X(dx)           \
+    X(dy)           \
+    X(weight)       \
+    X(dweight)      \
+    X(bias) X(gate) X(index) X(mean) X(scale) X(poison) X(loss) X(hit) X(clock) X(moment) X(square)
 
 typedef struct {
 #define DECLARE(name) void *name;

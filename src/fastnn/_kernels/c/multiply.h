@@ -18,8 +18,12 @@ static void multiply_panels(const product *p, bool stream, range rows, range pan
         even_block(p->k, stream ? 16 : DEPTH_BLOCK / (a_is_transposed && p->n > 8 * PANEL ? 2 : 1));
     const isize panel_block = even_block(panels.end - panels.begin, B_BLOCK / PANEL / depth_block);
 
-    /* Rows of B that lie close together, or that few tiles read, are not worth copying. */
-    const bool b_is_compact = __builtin_labs(p->b.row_step) * REAL_BYTES <= 256;
+    /* Rows of B that lie close together are not worth copying, unless many tiles would make
+     * unaligned loads of them. */
+    const bool b_is_aligned =
+        ((uintptr_t)p->b.data | p->b.row_step * REAL_BYTES) % VECTOR_BYTES == 0;
+    const bool b_is_compact =
+        __builtin_labs(p->b.row_step) * REAL_BYTES <= 256 && (b_is_aligned || m <= 48);
     const bool b_in_place = p->b.column_step == 1 && p->n >= LANES && (b_is_compact || stream);
     const bool pack_b = !p->packed && !b_in_place;
     const bool pack_a = a_is_transposed && panel_block > 1 &&

@@ -106,26 +106,29 @@ static void pack_panels(matrix b, isize depth, isize n, range panels, real *to) 
 /* Copies the block's A, whose rows are neighbours in memory and whose depth is not, into strips
  * of LANES rows, and points the block at the copy. `rows` and `depth` receive its offsets. */
 static void pack_strips(block *s, real *to, isize *rows, isize *depth) {
-    enum { BAND = 8 };
+    enum { AHEAD = 8 };
     const isize strip = (s->depth + 4) * LANES; /* the gap keeps strips out of one cache set */
     const isize *a_rows = s->a_rows, *a_depth = s->a_depth;
-    for (isize top = 0; top < s->depth; top += BAND) {
-        isize bottom = min(top + BAND, s->depth);
-        for (isize i = 0; i < s->rows; i += LANES) {
-            isize count = min(LANES, s->rows - i);
-            real *strip_to = to + i / LANES * strip;
-            const real *a = s->a + a_rows[i];
-            if (a_rows[i + count - 1] - a_rows[i] == count - 1) {
-                for (isize k = top; k < bottom; k++) {
-                    store(strip_to + k * LANES, load_some(a + a_depth[k], count));
-                }
-                continue;
-            }
-            for (isize k = top; k < bottom; k++) {
-                for (isize j = 0; j < count; j++) {
-                    strip_to[k * LANES + j] = s->a[a_rows[i + j] + a_depth[k]];
-                }
-            }
+    const isize height = s->rows, length = s->depth;
+    const real *a = s->a;
+    /* The strips at the start that are all one run of memory go a line of A at a time. */
+    isize run = 0;
+    while (run + LANES <= height && a_rows[run + LANES - 1] - a_rows[0] == run + LANES - 1) run += LANES;
+    for (isize k = 0; k < length; k++) {
+        const real *from = a + a_rows[0] + a_depth[k], *ahead = a + a_rows[0] + a_depth[min(k + AHEAD, length - 1)];
+        real *line = to + k * LANES;
+        for (isize i = 0; i < run; i += LANES, line += strip) {
+            __builtin_prefetch(ahead + i);
+            store(line, load(from + i));
+        }
+    }
+    for (isize i = run; i < height; i += LANES) {
+        const isize count = min(LANES, height - i);
+        const bool contiguous = a_rows[i + count - 1] - a_rows[i] == count - 1;
+        real *line = to + i / LANES * strip;
+        for (isize k = 0; k < length; k++, line += LANES) {
+            if (contiguous) store(line, load_some(a + a_rows[i] + a_depth[k], count));
+            else for (isize j = 0; j < count; j++) line[j] = a[a_rows[i + j] + a_depth[k]];
         }
     }
     for (isize i = 0; i < s->rows; i++) rows[i] = i / LANES * strip + i % LANES;
