@@ -79,7 +79,10 @@ def _suits_slabs(step: Step, rows: int) -> bool:
 
 
 def _shares_of_sum(step: Step, rows: int, itemsize: int) -> int:
-    return shares_for_sum(rows * step.positions, step.operands["dweight"].size // itemsize)
+    size = step.operands["dweight"].size
+    # Where the rows far outweigh the result, halves let threads read what they themselves wrote.
+    halved = 8 * size <= rows * _row_bytes(step) and step.work * rows >= 4 * SHARE_WORK
+    return max(shares_for_sum(rows * step.positions, size // itemsize), 1 + halved)
 
 
 def _side_by_side(steps: list[Step], rows: int, shares: int = 1) -> list[Stage]:

@@ -29,6 +29,7 @@ INLINE void dot_tile(const int columns, const real *a[DOT_ROWS], const depth_run
         EACH_VECTOR(k, count, 0, runs->length[run],
     UNROLL for (int i = 0; i < DOT_ROWS; i++) {
             vec left = load_some(a[i] + runs->offset[run] + k, count);
+            PIN_VECTOR(left);
             UNROLL for (int j = 0; j < columns; j++) {
                 sums[i][j] = mul_add(left, load_some(b + j * step + k, count), sums[i][j]);
             }

@@ -11,7 +11,7 @@
 typedef ptrdiff_t isize;
 
 /* Each thread's private working memory, aligned to a cache line. */
-enum { SCRATCH_BYTES = 1280 * 1024 };
+enum { SCRATCH_BYTES = 1600 * 1024 };
 
 /* How a window moves along one axis of an image. */
 typedef struct {

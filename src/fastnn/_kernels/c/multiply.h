@@ -11,11 +11,9 @@
 static void multiply_panels(const product *p, bool stream, range rows, range panels,
                             multiply_scratch *scratch) {
     const isize m = rows.end - rows.begin;
-    /* A transposed A is copied again for each block of columns, so those should be wide. */
-    const bool a_is_transposed = p->a_rows.inner_step == 1 && p->a_rows.inner >= LANES &&
-                                 p->a_depth.inner_step * REAL_BYTES >= 256;
-    const isize depth_block =
-        even_block(p->k, stream ? 16 : DEPTH_BLOCK / (a_is_transposed && p->n > 8 * PANEL ? 2 : 1));
+    /* A transposed A may be copied, and with shallow blocks many rows of the copy can be kept. */
+    const isize depth_block = even_block(
+        p->k, stream ? 16 : DEPTH_BLOCK / (is_transposed(p) && p->n > 8 * PANEL ? 2 : 1));
     const isize panel_block = even_block(panels.end - panels.begin, B_BLOCK / PANEL / depth_block);
 
     /* Rows of B that lie close together are not worth copying, unless many tiles would make
@@ -26,47 +24,57 @@ static void multiply_panels(const product *p, bool stream, range rows, range pan
         __builtin_labs(p->b.row_step) * REAL_BYTES <= 256 && (b_is_aligned || m <= 48);
     const bool b_in_place = p->b.column_step == 1 && p->n >= LANES && (b_is_compact || stream);
     const bool pack_b = !p->packed && !b_in_place;
-    const bool pack_a = a_is_transposed && panel_block > 1 &&
+    const bool pack_a = is_transposed(p) && panel_block > 1 &&
                         p->a_depth.inner_step * REAL_BYTES * depth_block > 16384;
 
     /* A copy of B should serve many rows; otherwise a few rows' results stay in cache. */
-    const isize row_span = pack_b ? even_block(m, 32 * ROW_BLOCK) : 2 * ROW_BLOCK;
+    const isize across = ceil_div(panels.end - panels.begin, panel_block);
+    const isize down = max(1, ceil_div(p->k, depth_block));
+    const isize strips = ROW_BLOCK / LANES * strip_size(depth_block);
+    const bool keep_a = pack_a && across > 1;
+    const isize row_span = keep_a   ? even_block(m, A_BLOCK / strips * ROW_BLOCK)
+                           : pack_b ? even_block(m, 32 * ROW_BLOCK)
+                                    : 2 * ROW_BLOCK;
     for (isize top = rows.begin; top < rows.end; top += row_span) {
         const isize bottom = min(top + row_span, rows.end);
-        for (isize left = panels.begin; left < panels.end; left += panel_block) {
+        /* B's blocks go down its depth first, unless a copy of A can serve a whole line of them. */
+        for (isize i = 0; i < across * down; i++) {
+            const isize left = panels.begin + (keep_a ? i % across : i / down) * panel_block;
             const isize right = min(left + panel_block, panels.end);
-            for (isize k = 0; k < max(p->k, 1); k += depth_block) {
-                const isize depth = min(depth_block, p->k - k);
-                matrix b = p->b;
-                if (!p->packed) b.data += k * b.row_step;
-                if (pack_b) pack_panels(b, depth, p->n, (range){left, right}, scratch->b);
-                list_offsets(&p->a_depth, p->a_skip + k, depth, scratch->a_depth);
+            const isize k = (keep_a ? i / across : i % down) * depth_block;
+            const isize depth = min(depth_block, p->k - k);
+            matrix b = p->b;
+            if (!p->packed) b.data += k * b.row_step;
+            if (pack_b) pack_panels(b, depth, p->n, (range){left, right}, scratch->b);
+            list_offsets(&p->a_depth, p->a_skip + k, depth, scratch->a_depth);
 
-                for (isize row = top; row < bottom; row += ROW_BLOCK) {
-                    block s;
-                    s.rows = min(ROW_BLOCK, bottom - row), s.depth = depth;
-                    s.a = p->a, s.a_rows = scratch->a_rows, s.a_depth = scratch->a_depth;
-                    s.c = p->c, s.c_rows = scratch->c_rows, s.then = epilogue_at(p, k, depth);
-                    list_offsets(&p->a_rows, row, s.rows, scratch->a_rows);
-                    list_offsets(&p->c_rows, row, s.rows, scratch->c_rows);
-                    if (pack_a)
-                        pack_strips(&s, scratch->a, scratch->strip_rows, scratch->strip_depth);
+            for (isize row = top; row < bottom; row += ROW_BLOCK) {
+                block s;
+                s.rows = min(ROW_BLOCK, bottom - row), s.depth = depth;
+                s.a = p->a, s.a_rows = scratch->a_rows, s.a_depth = scratch->a_depth;
+                s.c = p->c, s.c_rows = scratch->c_rows, s.then = epilogue_at(p, k, depth);
+                list_offsets(&p->a_rows, row, s.rows, scratch->a_rows);
+                list_offsets(&p->c_rows, row, s.rows, scratch->c_rows);
+                if (pack_a) {
+                    real *copy = scratch->a + (keep_a ? (row - top) / ROW_BLOCK * strips : 0);
+                    if (!keep_a || left == panels.begin) pack_strips(&s, copy);
+                    select_strips(&s, copy, scratch->strip_rows, scratch->strip_depth);
+                }
 
-                    /* The full panels together, then the last one if its width differs. */
-                    for (isize panel = left; panel < right; panel += s.panels) {
-                        s.panels = max(1, count_full_panels(p->n, (range){panel, right}));
-                        if (p->packed) {
-                            select_packed_panel(&s, b.data, p->k, p->n, panel);
-                            s.b += k * s.b_depth;
-                        } else if (pack_b) {
-                            select_packed_panel(&s, scratch->b, depth, p->n - left * PANEL,
-                                                panel - left);
-                            s.first_column = panel * PANEL;
-                        } else {
-                            select_plain_panel(&s, b.data, b.row_step, p->n, panel);
-                        }
-                        multiply_block(&s);
+                /* The full panels together, then the last one if its width differs. */
+                for (isize panel = left; panel < right; panel += s.panels) {
+                    s.panels = max(1, count_full_panels(p->n, (range){panel, right}));
+                    if (p->packed) {
+                        select_packed_panel(&s, b.data, p->k, p->n, panel);
+                        s.b += k * s.b_depth;
+                    } else if (pack_b) {
+                        select_packed_panel(&s, scratch->b, depth, p->n - left * PANEL,
+                                            panel - left);
+                        s.first_column = panel * PANEL;
+                    } else {
+                        select_plain_panel(&s, b.data, b.row_step, p->n, panel);
                     }
+                    multiply_block(&s);
                 }
             }
         }

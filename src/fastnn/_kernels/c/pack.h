@@ -103,11 +103,14 @@ static void pack_panels(matrix b, isize depth, isize n, range panels, real *to) 
     }
 }
 
+/* The gap keeps strips out of one cache set. */
+INLINE isize strip_size(isize depth) { return (depth + 4) * LANES; }
+
 /* Copies the block's A, whose rows are neighbours in memory and whose depth is not, into strips
- * of LANES rows, and points the block at the copy. `rows` and `depth` receive its offsets. */
-static void pack_strips(block *s, real *to, isize *rows, isize *depth) {
+ * of LANES rows. */
+static void pack_strips(const block *s, real *to) {
     enum { AHEAD = 8 };
-    const isize strip = (s->depth + 4) * LANES; /* the gap keeps strips out of one cache set */
+    const isize strip = strip_size(s->depth);
     const isize *a_rows = s->a_rows, *a_depth = s->a_depth;
     const isize height = s->rows, length = s->depth;
     const real *a = s->a;
@@ -131,7 +134,11 @@ static void pack_strips(block *s, real *to, isize *rows, isize *depth) {
             else for (isize j = 0; j < count; j++) line[j] = a[a_rows[i + j] + a_depth[k]];
         }
     }
-    for (isize i = 0; i < s->rows; i++) rows[i] = i / LANES * strip + i % LANES;
+}
+
+/* Points the block at such a copy. `rows` and `depth` receive its offsets. */
+static void select_strips(block *s, const real *strips, isize *rows, isize *depth) {
+    for (isize i = 0; i < s->rows; i++) rows[i] = i / LANES * strip_size(s->depth) + i % LANES;
     for (isize k = 0; k < s->depth; k++) depth[k] = k * LANES;
-    s->a = to, s->a_rows = rows, s->a_depth = depth;
+    s->a = strips, s->a_rows = rows, s->a_depth = depth;
 }

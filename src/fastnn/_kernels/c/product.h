@@ -31,13 +31,14 @@ enum {
     DEPTH_BLOCK = 2048 / REAL_BYTES, /* a tile's rows of A take a third of L1 */
     /* Half of the smallest L2 that comes with this vector width. */
     B_BLOCK = (VECTOR_BYTES == 64 ? 512 : 256) * 1024 / REAL_BYTES,
+    A_BLOCK = 6 * ROW_BLOCK * (DEPTH_BLOCK / 2 + 4), /* copies of a transposed A */
     DOT_DEPTH = 4096 / REAL_BYTES,
     FLIPPED_ROWS = 8192 / REAL_BYTES,
 };
 
 typedef struct {
     real b[B_BLOCK + DEPTH_BLOCK * LANES];
-    real a[(DEPTH_BLOCK + 4) * ROW_BLOCK];
+    real a[A_BLOCK];
     real flipped_c[2 * LANES * FLIPPED_ROWS];
     isize a_depth[DEPTH_BLOCK], a_rows[ROW_BLOCK], c_rows[ROW_BLOCK];
     isize strip_depth[DEPTH_BLOCK], strip_rows[ROW_BLOCK];
@@ -78,6 +79,13 @@ INLINE epilogue epilogue_at(const product *p, isize k, isize depth) {
     return then;
 }
 
+/* Whether A's rows are neighbours in memory, and its depth is far apart. */
+INLINE bool
+is_transposed(const product *p) {
+    return p->a_rows.inner_step == 1 && p->a_rows.inner >= LANES &&
+           p->a_depth.inner_step * REAL_BYTES >= 256;
+}
+
 /* How many ways to cut the columns, so that `parts` pieces read as little as possible. */
 static isize column_cuts(const product *p, isize parts) {
     const isize panels = count_panels(p->n);
@@ -88,7 +96,9 @@ static isize column_cuts(const product *p, isize parts) {
         if (parts % cuts) continue;
         /* The largest piece's products, plus its reading of A and its dearer copying of B. */
         double rows = ceil_div(p->m, parts / cuts), columns = ceil_div(panels, cuts) * PANEL;
-        double cost = rows * columns + 8 * rows + 12 * columns;
+        double cost = rows * columns + (is_transposed(p) ? 24 : 8) * rows + 12 * columns;
+        /* Neighbours also fight over a cache line in each row, whatever the depth. */
+        if (cuts > 1) cost += 4000 * rows / max(p->k, 1);
         if (cost < least) least = cost, best = cuts;
     }
     return best;

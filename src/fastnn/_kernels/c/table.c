@@ -11,6 +11,7 @@
 #include "max_pool.c"
 #include "noise.c"
 #include "pooled_convolution.c"
+#include "pooled_gradient.c"
 #include "rows.c"
 #include "sums.c"
 #if REAL_BYTES == 4

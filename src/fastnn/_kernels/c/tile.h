@@ -78,42 +78,49 @@ INLINE void sum_tile(const int rows, const int vectors, const block *s,
     }
 }
 
-INLINE void tile(const int rows, const int vectors, const block *s, isize row, isize panel) {
-    const real *a[MAX_ROWS], *row_ends = s->c + s->first_column + panel * PANEL + s->columns - 1;
-    EACH_ROW {
-        __builtin_prefetch(row_ends + s->c_rows[row + i], 1);
-        a[i] = s->a + s->a_rows[row + i];
-    }
-    tile_sums sums;
-    sum_tile(rows, vectors, s, a, s->b + panel * s->b_panel, sums);
-
-    PIN(s);
+/* Takes finished sums through the epilogue, into the rows that start at `c_rows`. */
+INLINE void store_tile(const int rows, const int vectors, const block *s, const isize *c_rows,
+                       isize column, tile_sums sums) {
     const epilogue *then = &s->then;
-    const isize column = s->first_column + panel * PANEL, last = s->columns - LANES;
-    const isize count = vectors == 1 ? s->columns : LANES, *c_rows = s->c_rows + row;
-    real *c[MAX_ROWS];
-    EACH_ROW {
-        c[i] = s->c + column + c_rows[i];
-        PIN(c[i]);
-    }
-    if (then->accumulate) EACH_SUM sums[i][j] += load_some(c[i] + vector_start(j, vectors, last), count);
+    const isize last = s->columns - LANES, count = vectors == 1 ? s->columns : LANES;
+    real *c = s->c + column;
+#define AT(i, j) (c_rows[i] + vector_start(j, vectors, last))
+    if (then->accumulate) EACH_SUM sums[i][j] += load_some(c + AT(i, j), count);
     if (then->bias) EACH_SUM sums[i][j] += load_some(then->bias + column + vector_start(j, vectors, last), count);
     if (then->rectify) EACH_SUM sums[i][j] = rectified(sums[i][j]);
-    if (then->gate) {
-        const real *gate = then->gate + column;
-        EACH_SUM sums[i][j] = gated(sums[i][j], load_some(gate + c_rows[i] + vector_start(j, vectors, last), count));
+    PIN(c_rows);
+    if (then->gate) EACH_SUM sums[i][j] = gated(sums[i][j], load_some(then->gate + column + AT(i, j), count));
+#undef AT
+    PIN(c_rows);
+    EACH_ROW {
+        real *to = c + c_rows[i];
+        UNROLL for (int j = 0; j < vectors; j++) store_some(to + vector_start(j, vectors, last), sums[i][j], count);
     }
-    EACH_SUM store_some(c[i] + vector_start(j, vectors, last), sums[i][j], count);
+}
+
+/* Some rows of the block, across all its panels. */
+INLINE void tile(const int rows, const int vectors, const block *s, isize row) {
+    const real *a[MAX_ROWS];
+    EACH_ROW a[i] = s->a + s->a_rows[row + i];
+    for (isize panel = 0; panel < s->panels; panel++) {
+        PIN(s);
+        const real *row_ends = s->c + s->first_column + panel * PANEL + s->columns - 1;
+        EACH_ROW __builtin_prefetch(row_ends + s->c_rows[row + i], 1);
+        tile_sums sums;
+        sum_tile(rows, vectors, s, a, s->b + panel * s->b_panel, sums);
+        PIN(s);
+        store_tile(rows, vectors, s, s->c_rows + row, s->first_column + panel * PANEL, sums);
+    }
 }
 
 /* Each shape is a function of its own: inlined, the compiler spills A's pointers. */
-typedef void (*tile_function)(const block *, isize row, isize panel);
+typedef void (*tile_function)(const block *, isize row);
 
 #define EACH_HEIGHT(X, v) X(1, v) X(2, v) X(3, v) X(4, v) X(5, v) X(6, v) X(7, v) X(8, v)
 #define EACH_SHAPE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4) EACH_HEIGHT(X, 5)
 #define DEFINE_TILE(rows, vectors)                                                                 \
-    static void tile_##rows##x##vectors(const block *s, isize row, isize panel) {                  \
-        if (vectors <= MAX_VECTORS && rows <= tile_rows(vectors)) tile(rows, vectors, s, row, panel); \
+    static void tile_##rows##x##vectors(const block *s, isize row) {                  \
+        if (vectors <= MAX_VECTORS && rows <= tile_rows(vectors)) tile(rows, vectors, s, row); \
     }
 #define LIST_TILE(rows, vectors) tile_##rows##x##vectors,
 
@@ -128,7 +135,6 @@ static void multiply_block(const block *s) {
     const isize vectors = ceil_div(s->columns, LANES), most = tile_rows(vectors);
     for (isize row = 0, rows; row < s->rows; row += rows) {
         rows = next_rows(s->rows - row, most);
-        const tile_function run = TILES[(vectors - 1) * MAX_ROWS + rows - 1];
-        for (isize panel = 0; panel < s->panels; panel++) run(s, row, panel);
+        TILES[(vectors - 1) * MAX_ROWS + rows - 1](s, row);
     }
 }

@@ -45,6 +45,13 @@ typedef real unaligned_vec __attribute__((vector_size(VECTOR_BYTES), aligned(1),
 #include <arm_neon.h>
 #endif
 
+/* Keeps a loaded vector in a register, where the compiler would load it again for each use. */
+#if defined(X86)
+#define PIN_VECTOR(value) __asm__("" : "+v"(value))
+#else
+#define PIN_VECTOR(value)
+#endif
+
 #if VECTOR_BYTES == 64 || defined(ISA_NEON)
 #define REGISTERS 32
 #else
@@ -211,7 +218,12 @@ INLINE vec load_half_twice(const real *p) {
 /* A quad is four floats. Where PICKS_QUICKLY, one instruction gives each lane any one of them. */
 #if REAL_BYTES == 4 && (defined(X86) || defined(ISA_NEON))
 enum { PICKS_QUICKLY = true };
-INLINE ivec picker(ivec which) { return which * 0x04040404 + 0x03020100; } /* the bytes to take */
+/* The bytes to take. */
+INLINE ivec picker(ivec which) {
+    int32_t four_each = 0x04040404;
+    PIN(four_each); /* one multiplication beats five shifts and additions */
+    return which * four_each + 0x03020100;
+}
 #if defined(ISA_AVX512)
 INLINE vec load_quad(const real *p) { return _mm512_broadcast_f32x4(_mm_loadu_ps(p)); }
 INLINE vec pick(vec quad, ivec by) { return (vec)_mm512_shuffle_epi8((__m512i)quad, (__m512i)by); }
