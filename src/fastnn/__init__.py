@@ -4,9 +4,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from . import layers, ops
+from ._autoencoder import Autoencoder
 from ._config import get_num_threads, set_num_threads, show_config
-from ._network import Network, load
-from ._optimizers import SGD, Adam, AdamW, Optimizer
+from ._loading import load
+from ._network import Network
+from ._optimizers import LBFGS, SGD, Adam, AdamW, Newton, Optimizer
 from ._report import History, Report
 from ._schedules import CosineDecay, OneCycle, Schedule, StepDecay
 from ._training.divergence import DivergenceError
@@ -15,26 +17,32 @@ from ._version import __version__
 from .layers import *  # noqa: F403
 
 if TYPE_CHECKING:
+    from . import bayes as bayes
     from . import datasets as datasets
     from . import plot as plot
     from . import reference as reference
+    from .bayes import fit_logistic
 
 __all__ = [
+    "LBFGS",
     "SGD",
     "Adam",
     "AdamW",
     "Augment",
+    "Autoencoder",
     "CosineDecay",
     "DivergenceError",
     "EarlyStopping",
     "History",
     "Network",
+    "Newton",
     "OneCycle",
     "Optimizer",
     "Report",
     "Schedule",
     "StepDecay",
     "__version__",
+    "fit_logistic",
     "get_num_threads",
     "load",
     "ops",
@@ -46,6 +54,8 @@ __all__ += layers.__all__
 
 def __getattr__(name: str) -> Any:
     """These load on first use, so that importing fastnn is quick and needs no extras."""
-    if name in ("datasets", "plot", "reference"):
+    if name in ("bayes", "datasets", "plot", "reference"):
         return importlib.import_module(f"{__name__}.{name}")
+    if name == "fit_logistic":
+        return globals().setdefault(name, __getattr__("bayes").fit_logistic)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

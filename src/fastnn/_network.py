@@ -1,11 +1,10 @@
 """The network that users hold. It checks their input, and replaces its model as it learns."""
 
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -21,15 +20,19 @@ from ._model.model import Model
 from ._model.signals import signal_report
 from ._model.state import State, named
 from ._model.trace import Stop
-from ._optimizers import Optimizer
+from ._optimizers import MiniBatchOptimizer, Optimizer
 from ._options import whole_number
 from ._report import History, Report, Table
 from ._training import divergence, fit, setup
+from ._training.mini_batch import MiniBatchTrainer
 from ._training.options import Augment, EarlyStopping
 from ._training.sampling import ClassWeight
-from ._training.trainer import Trainer
+from ._training.trainer import chosen_optimizer
 from .layers import Layer
 from .layers._base import checked_layers
+
+if TYPE_CHECKING:
+    from .bayes import NetworkPosterior
 
 
 class Network:
@@ -148,7 +151,7 @@ class Network:
         count = len(self.layers)
         if keep is not None and whole_number(keep, "keep", -count) > count:
             raise ValueError(f"keep must be at most {count}, the number of layers, but got {keep}.")
-        return _holding(
+        return holding(
             editing.with_head(
                 self._model, checked_layers(layers), keep, bool(freeze), loss or self.loss
             )
@@ -185,7 +188,8 @@ class Network:
         y : (n,) labels, or (n, *output_shape) targets or probabilities
             Labels are whole numbers in ``0..K-1``, or any K distinct values.
         epochs : int
-            By default 10, or 1 for an iterator, which can be read only once.
+            By default 10; 1 for an iterator, which can be read only once; and 500 for `LBFGS` and
+            `Newton`, which stop sooner if they converge.
         batch_size : int, by default 32
         optimizer : Optimizer, optional
             By default the current one, at first ``Adam(1e-3)``. One of the same kind keeps the
@@ -220,7 +224,8 @@ class Network:
         -------
         History
             A list each for "loss" and, in classification, "accuracy", as met during each epoch;
-            with validation, also "val_loss" and "val_accuracy".
+            with validation, also "val_loss" and "val_accuracy". `LBFGS` and `Newton` add
+            "objective", the loss with its penalties.
 
         Raises
         ------
@@ -238,20 +243,20 @@ class Network:
 
         with self._exclusively():
             before = self._model
+            optimizer = chosen_optimizer(before, optimizer)
             regime = setup.regime(before, label_smoothing, augment)
             data = setup.Data(
                 x, y, sample_weight, class_weight, classes, validation_data, validation_fraction
             )
             start, source, validation, epochs = setup.prepare(
-                before, data, epochs, batch_size, shuffle
+                before, data, optimizer, epochs, batch_size, shuffle
             )
             start = measured(start, source.survey, scale_targets)
-            trainer = Trainer(start, optimizer, regime)
+            trainer = setup.trainer_for(start, optimizer, regime, source)
             observer = observe if callbacks or checkpoint is not None else None
             try:
                 self._model, history = fit.run(
                     trainer,
-                    start,
                     fit.Course(source, validation, epochs, early_stopping, observer, progress),
                 )
             except BaseException as error:
@@ -287,11 +292,16 @@ class Network:
         with self._exclusively():
             model, examples = _examples(self._model, x, y, sample_weight, classes, as_batch=True)
             model = measured(model, lambda: [examples], scale_targets)
-            trainer = Trainer(
+            optimizer = chosen_optimizer(model, optimizer)
+            if not isinstance(optimizer, MiniBatchOptimizer):
+                raise ValueError(
+                    f"{optimizer!r} does not work in batches; use fit, or pass optimizer=nn.Adam()."
+                )
+            trainer = MiniBatchTrainer(
                 model, optimizer, setup.regime(model, label_smoothing, augment), share_moments=True
             )
             try:
-                loss = fit.step(trainer, examples)
+                loss = trainer.step(examples)
             except divergence.DivergenceError:
                 zeros = {
                     name: np.zeros_like(moment) for name, moment in model.state.moments.items()
@@ -357,6 +367,34 @@ class Network:
         """
         return answers.input_gradient(self._model, x, output)
 
+    def laplace(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        prior_scale: float | Literal["evidence"] = "evidence",
+        *,
+        weights: Literal["auto", "all", "last"] = "auto",
+        sample_weight: ArrayLike | None = None,
+    ) -> "NetworkPosterior":
+        """A Gaussian posterior about the trained weights, whose predictions carry uncertainty.
+
+        Parameters
+        ----------
+        x, y : the training data
+        prior_scale : float or "evidence"
+            The standard deviation of each weight's prior; by default, the most probable.
+        weights : {"auto", "all", "last"}
+            Which are uncertain: all that are not frozen, or the last layer's. "auto" takes all
+            of up to 2,000.
+        sample_weight : (n,) array, optional
+            How many times each row counts.
+        """
+        from .bayes._laplace import laplace
+
+        return laplace(
+            *_examples(self._model, x, y, sample_weight, as_batch=True), prior_scale, weights
+        )
+
     def signal_report(self, x: ArrayLike, y: ArrayLike) -> Table:
         """Each layer's "activation_variance", "gradient_variance" and "dead_share", as in training.
 
@@ -366,9 +404,13 @@ class Network:
         model, examples = _examples(self._model, x, y)
         return signal_report(measured(model, lambda: [examples], True), examples)
 
-    def save(self, path: file.Path) -> None:
-        """Write the network, with all that a later fit needs, for `load`. It is all or nothing."""
-        file.save(self._model, path)
+    def save(self, path: file.Path, *, optimizer: bool = True) -> None:
+        """Write the network for `load`. It is all or nothing.
+
+        Without the `optimizer` and its moments the file is smaller, and a later fit starts afresh.
+        """
+        model = self._model
+        file.save(model if optimizer else model.with_state(optimizer=None, moments={}), path)
 
     def __getstate__(self) -> tuple[Any, ...]:
         return *file.encode(self._model), self._model.threads
@@ -393,12 +435,7 @@ class Network:
             self._changing.release()
 
 
-def load(path: str | os.PathLike[str]) -> Network:
-    """A network from a file that `Network.save` wrote. Nothing in the file is run as code."""
-    return _holding(file.load(path))
-
-
-def _holding(model: Model) -> Network:
+def holding(model: Model) -> Network:
     network = Network.__new__(Network)
     network._hold(model)
     return network

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple
 
 from ._description import Description
-from ._options import real_number
+from ._options import real_number, whole_number
 from ._schedules import Schedule
 
 
@@ -17,7 +17,16 @@ class Rule(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Optimizer(Description):
-    """The base of all optimisers, with the options that they share.
+    """The base of all optimisers."""
+
+    def _moments(self) -> tuple[str, ...]:
+        """The names of the vectors of state that it keeps, each as long as the weights."""
+        return ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MiniBatchOptimizer(Optimizer):
+    """The options that `SGD` and `Adam` share.
 
     Parameters
     ----------
@@ -41,6 +50,9 @@ class Optimizer(Description):
         if self.clip_norm is not None:
             self._settle(clip_norm=real_number(self.clip_norm, "clip_norm", strictly=True))
 
+    def _moments(self) -> tuple[str, ...]:
+        return self._rule().moments
+
     def _rule(self) -> Rule:
         raise NotImplementedError
 
@@ -50,13 +62,13 @@ class Optimizer(Description):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SGD(Optimizer):
+class SGD(MiniBatchOptimizer):
     """Stochastic gradient descent: ``v = momentum * v + g``, then ``w -= learning_rate * v``.
 
     Parameters
     ----------
     learning_rate, weight_decay, clip_norm
-        See `Optimizer`.
+        See `MiniBatchOptimizer`.
     momentum : float, from 0 to below 1
     nesterov : bool
         Step along ``g + momentum * v`` instead of ``v``.
@@ -78,13 +90,13 @@ class SGD(Optimizer):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Adam(Optimizer):
+class Adam(MiniBatchOptimizer):
     """Adam, with bias correction.
 
     Parameters
     ----------
     learning_rate, weight_decay, clip_norm
-        See `Optimizer`.
+        See `MiniBatchOptimizer`.
     beta1, beta2 : float, from 0 to below 1
         The decay of the running means of the gradient and of its square.
     epsilon : float
@@ -120,3 +132,58 @@ class AdamW(Adam):
 
     def _rule(self, **options: float) -> Rule:
         return super()._rule(decay=0.0, decoupled_decay=self.weight_decay)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FullBatchOptimizer(Optimizer):
+    """The options that `LBFGS` and `Newton` share. For both, an epoch is one iteration.
+
+    Parameters
+    ----------
+    weight_decay : float
+        Adds ``weight_decay / 2 * Σ w²``, biases too, to the mean loss. Under "cross_entropy" with n
+        rows, that is a Gaussian prior with the variance ``1 / (n * weight_decay)``.
+    tol : float
+        The fit ends once ten iterations have lowered the objective by no more than this share.
+    """
+
+    _: KW_ONLY
+    weight_decay: float = 0.0
+    tol: float = 1e-6
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._settle(
+            weight_decay=real_number(self.weight_decay, "weight_decay"),
+            tol=real_number(self.tol, "tol"),
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LBFGS(FullBatchOptimizer):
+    """Limited-memory BFGS with a Wolfe line search, on all the rows at once.
+
+    Parameters
+    ----------
+    history : int
+        How many steps it remembers. Each takes twice the memory of the weights.
+    weight_decay, tol
+        See `FullBatchOptimizer`.
+    """
+
+    history: int = field(default=10, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if whole_number(self.history, "history") > 1000:
+            raise ValueError(f"history must be at most 1000, but got {self.history}.")
+
+    def _moments(self) -> tuple[str, ...]:
+        return tuple(f"{kind}{i}" for i in range(self.history) for kind in ("step", "change"))
+
+
+class Newton(FullBatchOptimizer):
+    """Gauss-Newton with Levenberg-Marquardt damping, on all the rows, for up to 5,000 weights.
+
+    Its options are those of `FullBatchOptimizer`.
+    """

@@ -28,9 +28,11 @@ class Table(Report):
 
 
 class History(Table):
-    """What `fit` measured in each epoch. With early stopping, `best_epoch` counts from 1."""
+    """What `fit` measured in each epoch. With early stopping, `best_epoch` counts from 1.
+    `converged` says whether a full-batch optimiser ended the fit because it could gain no more."""
 
     best_epoch: int | None = None
+    converged = False
 
 
 def aligned(rows: Sequence[Sequence[str]], sides: str) -> str:

@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._arrays import Array, as_numbers
+from ._autoencoder import Autoencoder
 from ._data.labels import class_numbers, label_array
 from ._extras import needing
 from ._network import Network
+from ._options import whole_number
 
 with needing("matplotlib", "fastnn.plot"):
     from matplotlib import pyplot as plt
@@ -18,7 +20,7 @@ with needing("matplotlib", "fastnn.plot"):
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator
 
-__all__ = ["confusion_matrix", "decision_regions", "filters", "image_grid", "learning_curves"]
+__all__ = ["confusion_matrix", "decision_regions", "filters", "image_grid", "learning_curves", "reconstructions"]
 
 MOST_IMAGES = 400
 MOST_CLASSES = 200
@@ -130,26 +132,33 @@ def image_grid(
     cmap: str = "gray",
 ) -> Figure:
     """(n, h, w), (n, h, w, 1) or (n, h, w, 3) images side by side, on one scale of brightness."""
-    pixels = as_numbers(images, "images")
-    pixels = pixels[..., 0] if pixels.ndim == 4 and pixels.shape[3] == 1 else pixels
-    if pixels.ndim < 3 or pixels.shape[3:] not in ((), (3,)) or not 0 < len(pixels) <= MOST_IMAGES:
-        raise ValueError(
-            f"images must be up to {MOST_IMAGES} of (h, w), (h, w, 1) or (h, w, 3), "
-            f"but are {pixels.shape}; pass a slice."
-        )
+    pixels = _images(images, MOST_IMAGES)
     if titles is not None and len(titles) != len(pixels):
         raise ValueError(f"There are {len(pixels)} images but {len(titles)} titles; give each one.")
-    finite = pixels[np.isfinite(pixels)].astype(float)
-    low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
-    return _grid((pixels - low) / (high - low or 1), titles, columns, cmap)
+    return _grid(_on_scale_of(pixels, pixels), titles, columns, cmap)
 
 
-def filters(net: Network, layer: int | str | None = None, *, columns: int | None = None) -> Figure:
+def reconstructions(autoencoder: Autoencoder, images: ArrayLike, *, columns: int = 10) -> Figure:
+    """Rows of up to 200 images, each above its reconstruction, on the originals' scale of brightness."""
+    originals = _images(images, MOST_IMAGES // 2)
+    copies = autoencoder.reconstruct(images).reshape(originals.shape)
+    columns = min(whole_number(columns, "columns"), len(originals))
+    both = np.full((2, -(-len(originals) // columns) * columns, *originals.shape[1:]), np.nan)
+    both[:, : len(originals)] = _on_scale_of(originals, np.stack([originals, copies])).clip(0, 1)
+    in_turn = both.reshape(2, -1, columns, *originals.shape[1:]).swapaxes(0, 1)
+    figure = _grid(in_turn.reshape(-1, *originals.shape[1:]), None, columns, "gray")
+    for ax in figure.axes:
+        ax.set_visible(not np.isnan(np.asarray(ax.images[0].get_array())).all())
+    return figure
+
+
+def filters(net: Network | Autoencoder, layer: int | str | None = None, *, columns: int | None = None) -> Figure:
     """A layer's weights, by default the first layer's that has any, with a picture for each unit.
 
     Blue is negative and red positive; filters of three channels are shown in colour, and those of
     more have their channels side by side. A dense layer on images is drawn in their shape.
     """
+    net = net.network if isinstance(net, Autoencoder) else net
     weights = {
         key.removesuffix(".weight"): value
         for key, value in net.parameters.items()
@@ -168,6 +177,8 @@ def filters(net: Network, layer: int | str | None = None, *, columns: int | None
         units = units.reshape(
             len(units), *(net.input_shape if is_first and len(net.input_shape) > 1 else (-1, 1))
         )
+        # Three channels or fewer are signals; more are the columns of a grey image.
+        units = units[..., None] if units.ndim == 3 and units.shape[2] > 3 else units
     if units.ndim == 3:
         return _curves(units, columns)
     units = 0.5 + units / (2 * np.abs(units).max() or 1)
@@ -236,6 +247,24 @@ def decision_regions(
     ax.set_xlabel(str(names[0]), parse_math=False)
     ax.set_ylabel(str(names[1]), parse_math=False)
     return figure
+
+
+def _images(images: ArrayLike, most: int) -> Array:
+    pixels = as_numbers(images, "images")
+    pixels = pixels[..., 0] if pixels.ndim == 4 and pixels.shape[3] == 1 else pixels
+    if pixels.ndim < 3 or pixels.shape[3:] not in ((), (3,)) or not 0 < len(pixels) <= most:
+        raise ValueError(
+            f"images must be up to {most} of (h, w), (h, w, 1) or (h, w, 3), "
+            f"but are {pixels.shape}; pass a slice."
+        )
+    return pixels
+
+
+def _on_scale_of(pixels: Array, values: Array) -> Array:
+    """With the pixels' least at 0, and their greatest at 1."""
+    finite = pixels[np.isfinite(pixels)].astype(float)
+    low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
+    return np.asarray((values - low) / (high - low or 1))
 
 
 def _axes(ax: Axes | None, size: tuple[float, float]) -> tuple[Figure, Axes]:

@@ -25,7 +25,7 @@ def checked_classes(classes: object, count: int) -> Array:
     if array.shape != (count,) or len(np.unique(array)) != count:
         raise ValueError(
             f"classes must be {count} different labels, in the order of the network's outputs, "
-            f"but got {_listed(array.ravel())}."
+            f"but got {listed(array.ravel())}."
         )
     return array.copy()
 
@@ -45,7 +45,7 @@ def infer_classes(labels: Array, count: int) -> Array:
         raise ValueError(
             f"The network has {count} classes, "
             f"but y is neither whole numbers in 0..{count - 1} nor "
-            f"{count} distinct labels: it has {len(distinct)}, {_listed(distinct)}; {mend}."
+            f"{count} distinct labels: it has {len(distinct)}, {listed(distinct)}; {mend}."
         )
     return distinct
 
@@ -64,7 +64,7 @@ def class_numbers(labels: Array, classes: Array, name: str) -> Array:
         row = first_row(unknown)
         raise ValueError(
             f"{name} has the label {labels[row].item()!r} in row {row}, which is not among the "
-            f"network's classes {_listed(classes)}; correct it, or name every class with classes= "
+            f"classes {listed(classes)}; correct it, or name every class with classes= "
             "at the first fit."
         )
     return contiguous(found, np.int64)
@@ -74,7 +74,7 @@ def _family(labels: Array) -> str:
     return labels.dtype.kind if labels.dtype.kind in "US" else "number"
 
 
-def _listed(labels: Array) -> str:
+def listed(labels: Array) -> str:
     shown = [repr(label) for label in labels.tolist()]
     return f"[{', '.join(shown if len(shown) <= 12 else [*shown[:6], '...', *shown[-5:]])}]"
 

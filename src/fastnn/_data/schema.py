@@ -108,7 +108,7 @@ class Schema:
             if self.loss == "binary_cross_entropy":
                 targets = Rows(labels.astype(np.uint8)[:, None], name)
         factors = (
-            None if weights is None else _row_weights(weights, len(rows), f"{prefix}sample_weight")
+            None if weights is None else row_weights(weights, len(rows), f"{prefix}sample_weight")
         )
         return Examples(np.arange(len(rows)), rows, labels, targets, factors)
 
@@ -158,7 +158,7 @@ class Schema:
         return targets
 
 
-def _row_weights(weights: object, rows: int, name: str) -> Array:
+def row_weights(weights: object, rows: int, name: str) -> Array:
     array = as_numbers(weights, name).astype(np.float64)
     if array.shape != (rows,):
         raise ValueError(

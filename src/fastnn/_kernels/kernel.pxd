@@ -25,6 +25,7 @@ cdef extern from "kernel.h" nogil:
         void *dx
         void *dy
         void *weight
+        void *dweight
         void *bias
 
     enum: OPERAND_COUNT

@@ -19,6 +19,12 @@ from .trace import Placed, Trace
 MOST_WEIGHTS = 1 << 40
 
 
+def checked_shape(input_shape: Any) -> tuple[int, ...]:
+    sides = plain(input_shape)
+    sides = sides if isinstance(sides, tuple) and sides else (sides,)
+    return tuple(whole_number(side, "each side of input_shape") for side in sides)
+
+
 class Architecture:
     """Checked layers, with the shapes and the layout of weights that follow from the input's."""
 
@@ -28,9 +34,7 @@ class Architecture:
         self.layers = checked_layers(layers)
         if not self.layers:
             raise ValueError("layers is empty; give at least one, such as Dense(10).")
-        sides = plain(input_shape)
-        sides = sides if isinstance(sides, tuple) and sides else (sides,)
-        self.input_shape = tuple(whole_number(side, "each side of input_shape") for side in sides)
+        self.input_shape = checked_shape(input_shape)
         self.loss = one_of(loss, "loss", LOSSES)
         self.dtype = np.dtype(one_of(np.dtype(dtype).name, "dtype", ("float32", "float64")))
         self.huber_delta = real_number(huber_delta, "huber_delta", strictly=True)

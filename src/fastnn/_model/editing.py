@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from .._arrays import aligned_copy, as_numbers
-from ..layers import Layer
+from ..layers import Dense, Layer
+from ..layers._base import mapped
+from ..layers._products import Product
 from .architecture import Architecture
 from .model import Model
-from .state import State
+from .state import State, named
 
 
 def with_arrays(model: Model, kind: str, arrays: Mapping[str, object]) -> Model:
@@ -51,10 +53,11 @@ def with_arrays(model: Model, kind: str, arrays: Mapping[str, object]) -> Model:
 
 
 def with_head(
-    model: Model, head: tuple[Layer, ...], keep: int | None, freeze: bool, loss: str
+    model: Model, head: tuple[Layer, ...], keep: int | None, freeze: bool | None, loss: str
 ) -> Model:
+    """With `freeze` None, the kept layers stay as they are."""
     old, kept = model.architecture, model.architecture.layers[:keep]
-    layers = (*(_with_frozen(layer, freeze) for layer in kept), *head)
+    layers = (*(kept if freeze is None else mapped(kept, lambda layer: replace(layer, frozen=freeze))), *head)
     new = Architecture(layers, old.input_shape, loss, old.dtype, old.huber_delta)
     same_kind = loss == old.loss or (old.is_regression and new.is_regression)
     same_outputs = same_kind and not head and len(kept) == len(old.layers)
@@ -75,13 +78,24 @@ def with_head(
     return Model(new, state, model.threads)
 
 
-def _with_frozen(value: Any, frozen: bool) -> Any:
-    """A layer, or any of its options, with every layer in it frozen or thawed."""
-    if isinstance(value, tuple):
-        return tuple(_with_frozen(item, frozen) for item in value)
-    if not isinstance(value, Layer):
-        return value
-    options = {
-        field.name: _with_frozen(getattr(value, field.name), frozen) for field in fields(value)
-    }
-    return replace(value, **options | {"frozen": frozen})
+def tail(model: Model, start: int) -> Model:
+    """The layers from `start` on, as a model of their own. Tied ones get copies of their weights."""
+    old = model.architecture
+    layers = mapped(old.layers[start:], lambda layer: replace(layer, tied_to=None) if isinstance(layer, Product) else layer)
+    sites = {site.name: site for site in old.placed}
+    new = Architecture(layers, sites[str(start - 1)].shape, old.loss, old.dtype, old.huber_delta)
+    state, measured = State.initial(new, model.state.seed), set()
+    known = named(model.state.weights, old.weights) | named(model.state.statistics, old.statistics)
+    for name, site in sites.items():
+        if isinstance(site.layer, Product) and site.layer.tied_to is not None:
+            weight = known[f"{site.layer.tied_to}.weight"]
+            known[f"{name}.weight"] = weight.T if isinstance(site.layer, Dense) else weight
+    for vector, slots in ((state.weights, new.weights), (state.statistics, new.statistics)):
+        for name, slot in slots.items():
+            first, _, rest = name.partition(".")
+            old_name = name if first == "target" else f"{int(first) + start}.{rest}"
+            vector[slot.span] = known[old_name].ravel()
+            if old_name.rpartition(".")[0] in model.state.measured:
+                measured.add(name.rpartition(".")[0])
+    state.measured = frozenset(measured)
+    return Model(new, state, model.threads)

@@ -5,6 +5,7 @@ until the file is seen to hold it.
 """
 
 import json
+import math
 import os
 from dataclasses import fields, replace
 from typing import Any
@@ -14,13 +15,13 @@ import numpy as np
 from .. import layers
 from .._arrays import Array, aligned_zeros
 from .._description import Description
-from .._optimizers import SGD, Adam, AdamW, Optimizer
-from .._options import whole_number
+from .._optimizers import LBFGS, SGD, Adam, AdamW, Newton, Optimizer
+from .._options import real_number, whole_number
 from .._schedules import CosineDecay, OneCycle, StepDecay
 from .._version import __version__
 from .architecture import Architecture
 from .model import Model
-from .state import COUNTERS, State
+from .state import COUNTERS, Coder, State
 from .trace import Slots
 
 FORMAT = 1
@@ -28,7 +29,10 @@ _KEY = "fastnn"
 _TYPES: dict[str, type[Description]] = {
     name: getattr(layers, name) for name in layers.__all__ if name != "Layer"
 }
-_TYPES |= {kind.__name__: kind for kind in (SGD, Adam, AdamW, StepDecay, CosineDecay, OneCycle)}
+_TYPES |= {
+    kind.__name__: kind
+    for kind in (SGD, Adam, AdamW, LBFGS, Newton, StepDecay, CosineDecay, OneCycle)
+}
 
 Path = str | os.PathLike[str]
 
@@ -101,6 +105,7 @@ def encode(model: Model) -> tuple[str, dict[str, Array]]:
         "classes": classes,
         "measured": sorted(state.measured),
         "optimizer": state.optimizer,
+        "autoencoder": state.coder and state.coder._asdict(),
         "counters": {name: getattr(state, name) for name in COUNTERS},
     }
     vectors = {"": state.weights, "statistics/": state.statistics} | {
@@ -127,7 +132,15 @@ def decode(text: str, tensors: dict[str, Array]) -> Model:
         return _decode(json.loads(text, object_hook=_from_json), dict(tensors))
     except _NewerFormat:
         raise
-    except (ValueError, TypeError, KeyError, ArithmeticError, MemoryError, RecursionError) as error:
+    except (
+        ValueError,
+        TypeError,
+        KeyError,
+        AttributeError,
+        ArithmeticError,
+        MemoryError,
+        RecursionError,
+    ) as error:
         raise ValueError(
             f"it is damaged ({type(error).__name__}: {error}); save or copy it again"
         ) from error
@@ -146,7 +159,7 @@ def _decode(found: dict[str, Any], tensors: dict[str, Array]) -> Model:
         raise TypeError(f"{optimizer!r} is not an optimiser")
     weights = _vector(tensors, "", architecture.weights, architecture.dtype)
     statistics = _vector(tensors, "statistics/", architecture.statistics, np.dtype(np.float64))
-    names = optimizer._rule().moments if optimizer else ()
+    names = optimizer._moments() if optimizer else ()
     moments = {
         name: _vector(tensors, f"{name}/", architecture.weights, architecture.dtype)
         for name in names
@@ -161,11 +174,24 @@ def _decode(found: dict[str, Any], tensors: dict[str, Array]) -> Model:
         schema = schema.with_classes(
             _classes(found["classes"]["values"], np.dtype(found["classes"]["dtype"]))
         )
-    counters = {name: whole_number(found["counters"][name], name, 0) for name in COUNTERS}
+    counters = {name: whole_number(found["counters"].get(name, 0), name, 0) for name in COUNTERS}
     state = State(
         schema, weights, statistics, frozenset(found["measured"]), optimizer, moments, **counters
     )
+    if found.get("autoencoder") is not None:
+        state.coder = _coder(architecture, **found["autoencoder"])
     return Model(architecture, state, 0)
+
+
+def _coder(architecture: Architecture, encoder_layers: Any, scale: Any) -> Coder:
+    flat = (math.prod(architecture.input_shape),)
+    if not (
+        whole_number(encoder_layers, "encoder_layers", 2) < len(architecture.layers)
+        and architecture.layers[:2] == (layers.Flatten(), layers.Standardize())
+        and (architecture.loss, architecture.output_shape) == ("mse", flat)
+    ):
+        raise ValueError("its layers are not an autoencoder's")
+    return Coder(encoder_layers, scale if scale in ("range", "std") else real_number(scale, "scale", strictly=True))
 
 
 def _vector(tensors: dict[str, Array], prefix: str, slots: Slots, dtype: np.dtype[Any]) -> Array:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+import numpy as np
+
 from .._arrays import Array
 from .._data.examples import Examples
 from .._data.rows import Rows, mean_and_scale
-from ..layers import Standardize
+from ..layers import GELU, LeakyReLU, ReLU, Sigmoid, Standardize
 from .model import Model
 from .trace import Stop
 
@@ -18,15 +20,16 @@ def measured(model: Model, survey: Survey, scale_targets: bool) -> Model:
 
     Rows of weight 0 are left out.
     """
+    if model.state.coder and "1" not in model.state.measured:
+        model = _with_coder_scaling(model, model.state.coder.scale, survey)
     for site in model.architecture.placed:
         if (
             isinstance(site.layer, Standardize)
             and not site.frozen
             and site.name not in model.state.measured
         ):
-            model = _with_scaling(
-                model, site.name, _inputs_of(model, site.name, survey), site.shape[-1]
-            )
+            scaling = mean_and_scale(_inputs_of(model, site.name, survey), site.shape[-1])
+            model = _with_scaling(model, site.name, *scaling)
     if model.architecture.is_regression and "target" not in model.state.measured:
         # An activation's range is meant for the targets as they are.
         if not scale_targets or model.architecture.last_activation():
@@ -37,7 +40,7 @@ def measured(model: Model, survey: Survey, scale_targets: bool) -> Model:
             for part in examples.that_count().parts(PART_VALUES // model.architecture.outputs)
         )
         targets = (part.targets.take(part.numbers) for part in parts if part.targets is not None)
-        model = _with_scaling(model, "target", targets, model.architecture.output_shape[-1])
+        model = _with_scaling(model, "target", *mean_and_scale(targets, model.architecture.output_shape[-1]))
     return model
 
 
@@ -50,9 +53,21 @@ def _inputs_of(model: Model, name: str, survey: Survey) -> Iterator[Array]:
             yield x if name == "0" else model.outputs(Rows(x, "x"), Stop(name, after=False))
 
 
-def _with_scaling(model: Model, name: str, values: Iterable[Array], channels: int) -> Model:
+def _with_coder_scaling(model: Model, rule: str | float, survey: Survey) -> Model:
+    """An autoencoder's inputs and targets are scaled alike."""
+    size, ends = model.architecture.outputs, [(x.min(), x.max()) for x in _inputs_of(model, "0", survey)]
+    mean, scale = mean_and_scale(_inputs_of(model, "0", survey), size)
+    low, high = float(np.min(ends)), float(np.max(ends))
+    if rule != "std":
+        scale[:] = 1 / ((high - low or 1) if isinstance(rule, str) else rule)
+    model = _with_scaling(model, "1", mean, scale)
+    if not isinstance(model.architecture.last_activation(), ReLU | Sigmoid | GELU | LeakyReLU):
+        return _with_scaling(model, "target", mean, scale)
+    # These cannot give the values below a mean, so the targets go from 0 to 1 instead.
+    return _with_scaling(model, "target", np.full(size, low), np.full(size, 1 / (high - low or 1)))
+
+
+def _with_scaling(model: Model, name: str, mean: Array, scale: Array) -> Model:
     statistics, slots = model.state.statistics.copy(), model.architecture.statistics
-    statistics[slots[f"{name}.mean"].span], statistics[slots[f"{name}.scale"].span] = (
-        mean_and_scale(values, channels)
-    )
+    statistics[slots[f"{name}.mean"].span], statistics[slots[f"{name}.scale"].span] = mean, scale
     return model.with_state(statistics=statistics, measured=model.state.measured | {name})

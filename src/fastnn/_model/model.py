@@ -81,11 +81,7 @@ class Model:
         """Of each row's outputs times its `weighting`, which has their shape."""
         architecture = self.architecture
         plan = plans.input_gradient(architecture, x.source, plans.capacity(architecture, len(x)))
-        scale = (
-            self.state.statistics[architecture.statistics["target.scale"].span]
-            if architecture.is_regression
-            else 1
-        )
+        scale = self.target_scale()
         dx = np.empty((len(x), *architecture.input_shape), architecture.dtype)
         for chunk in slices(
             len(x), plans.rows_per_call(plan, CHUNK_VALUES // max(x.size, architecture.outputs))
@@ -97,6 +93,11 @@ class Model:
                 self.threads,
             )
         return dx
+
+    def target_scale(self) -> Array:
+        """What each target is multiplied by, on its way to the loss."""
+        slot = self.architecture.statistics.get("target.scale")
+        return self.state.statistics[slot.span] if slot else np.ones(1)
 
     def next_clock(self) -> Array:
         """The one with which the next training step would draw its random numbers."""

@@ -30,6 +30,7 @@ class Regime(NamedTuple):
 
     smoothing: float = 0.0
     moves: tuple[tuple[bool, bool], tuple[int, int]] | None = None  # flips and shifts
+    average: bool = True  # the gradient is that of the batch's mean loss, not of its sum
 
 
 @functools.lru_cache(KEPT_PLANS)
@@ -78,6 +79,30 @@ def training(
     _there_and_back(architecture, trace, form, regime)
     updates.update(trace.program, dict(rule.options), rule.moments, architecture.weights.size)
     return trace.program.compile(flush_subnormals=True)
+
+
+@functools.lru_cache(KEPT_PLANS)
+def full_batch(architecture: Architecture, form: Form, regime: Regime, capacity: int) -> Plan:
+    """The "gradient" of one batch's mean loss, or else the "total" of many batches' sums."""
+    trace = Trace(Program(architecture.dtype, capacity), gradients=True, learning=True)
+    _there_and_back(architecture, trace, form, regime)
+    if not regime.average:
+        updates.add_to_total(trace.program, architecture.weights.size)
+    return trace.program.compile(flush_subnormals=True)
+
+
+@functools.lru_cache(KEPT_PLANS)
+def jacobian(architecture: Architecture, source: np.dtype[Any]) -> Plan:
+    """Takes each row's "dy" back to the weights that are not frozen, in its row of "jacobian"."""
+    program = Program(architecture.dtype, 1)
+    x = rows.gather(program, "x", source, architecture.input_shape, shuffled=True)
+    y = Trace(program, gradients=True).run(architecture.layers, x)
+    y.gradient = program.rows(y.size, "dy")
+    program.backward()
+    updates.add_to_jacobian(
+        program, [slot.span for slot in architecture.weights.values() if not slot.frozen]
+    )
+    return program.compile()
 
 
 @functools.lru_cache(KEPT_PLANS)
@@ -143,7 +168,7 @@ def _forward(
 def _there_and_back(
     architecture: Architecture, trace: Trace, form: Form, regime: Regime | None = None
 ) -> None:
-    """The summed loss and its backward pass; under a regime, the batch's mean loss."""
+    """The summed loss and its backward pass, or what the regime asks for."""
     x = rows.gather(trace.program, "x", form.x_source, architecture.input_shape, shuffled=True)
     if regime and regime.moves:
         x = rows.augment(trace.program, x, *regime.moves)
@@ -169,7 +194,7 @@ def _loss(
         architecture.loss,
         y,
         targets,
-        average=regime is not None,
+        average=regime is not None and regime.average,
         weighted=form.weighted,
         count_hits=regime is not None and not architecture.is_regression,
         smoothing=regime.smoothing if regime else 0.0,

@@ -1,7 +1,9 @@
 """Everything about a network that training changes."""
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,9 +12,17 @@ from .._data.schema import Schema
 from .._optimizers import Optimizer
 from .._options import whole_number
 from .architecture import Architecture
-from .trace import Slots
+from .trace import Slot
 
-COUNTERS = ("seed", "steps", "epochs", "moment_steps", "schedule_steps", "schedule_epochs")
+COUNTERS = (
+    "seed",
+    "steps",
+    "epochs",
+    "moment_steps",
+    "schedule_steps",
+    "schedule_epochs",
+    "damping_level",
+)
 
 
 class Stream(IntEnum):
@@ -28,6 +38,13 @@ def generator(seed: int, stream: Stream, counter: int = 0) -> "np.random.Generat
     return np.random.default_rng([seed, stream, counter])
 
 
+class Coder(NamedTuple):
+    """What makes a network an autoencoder. Its layer 1 is a Standardize, and its outputs are flat."""
+
+    encoder_layers: int
+    scale: str | float  # "range", "std" or the divisor
+
+
 @dataclass(eq=False, repr=False)
 class State:
     """A network never changes the state it holds, but replaces it. So predictions need no lock,
@@ -40,12 +57,14 @@ class State:
     optimizer: Optimizer | None = None
     moments: dict[str, Array] = field(default_factory=dict)
     _: KW_ONLY
+    coder: Coder | None = None
     seed: int
     steps: int = 0
     epochs: int = 0
     moment_steps: int = 0  # since the kind of optimiser last changed
     schedule_steps: int = 0  # since its settings last changed
     schedule_epochs: int = 0
+    damping_level: int = 0  # Newton's, once it has begun
     cache: Array | None = field(default=None, init=False)  # the weights, packed for prediction
 
     @staticmethod
@@ -75,6 +94,6 @@ class State:
         return {"weights": self.weights, "statistics": self.statistics}
 
 
-def named(vector: Array, slots: Slots) -> dict[str, Array]:
+def named(vector: Array, slots: Mapping[str, Slot]) -> dict[str, Array]:
     """Copies of the arrays in a flat vector."""
     return {name: vector[slot.span].reshape(slot.shape).copy() for name, slot in slots.items()}

@@ -20,15 +20,18 @@ class Slot:
     shape: Shape
     start: Start
     frozen: bool = False
+    l2: float = 0.0
 
 
 class Slots(dict[str, Slot]):
     size = 0
 
-    def add(self, name: str, shape: Shape, start: Start, frozen: bool = False) -> int:
+    def add(
+        self, name: str, shape: Shape, start: Start, frozen: bool = False, l2: float = 0.0
+    ) -> int:
         """Append an array, and return its offset."""
         offset, self.size = self.size, self.size + math.prod(shape)
-        self[name] = Slot(slice(offset, self.size), shape, start, frozen)
+        self[name] = Slot(slice(offset, self.size), shape, start, frozen, l2)
         return offset
 
     def doubles(self, name: str) -> Buffer:
@@ -66,13 +69,25 @@ class Placed:
         self.shape: Shape = ()
         self.parameters = self.flops = 0
 
-    def weight(self, name: str, shape: Shape, start: Start) -> Weight:
-        offset, size = (
-            self._trace.weights.add(f"{self.name}.{name}", shape, start, self.frozen),
-            math.prod(shape),
-        )
-        self.parameters += size
-        wanted = self._trace.gradients and not self.frozen
+    def weight(self, name: str, shape: Shape, start: Start, l2: float = 0.0) -> Weight:
+        offset = self._trace.weights.add(f"{self.name}.{name}", shape, start, self.frozen, l2)
+        self.program.decays[offset * self.program.itemsize] = l2
+        self.parameters += math.prod(shape)
+        return self._weight_in(self._trace.weights[f"{self.name}.{name}"])
+
+    def tied_weight(self, layer: str, shape: Shape) -> Weight:
+        slot = self._trace.weights.get(f"{layer}.weight")
+        if slot is None or slot.shape != shape:
+            found = f"has {slot.shape}" if slot else "has none, or comes later"
+            raise ValueError(
+                f"it needs a weight of {shape} to be tied to, but layer {layer} {found}; "
+                "make the two mirror each other."
+            )
+        return self.program.tied(self._weight_in(slot))
+
+    def _weight_in(self, slot: Slot) -> Weight:
+        size, offset = math.prod(slot.shape), slot.span.start
+        wanted = self._trace.gradients and not slot.frozen
         return Weight(
             self.program.fixed(size, "weights", offset),
             self.program.fixed(size, "gradient", offset) if wanted else None,

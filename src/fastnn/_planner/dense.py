@@ -9,9 +9,18 @@ from .schedule import RESIDENT_WEIGHT_BYTES
 from .steps import MOVE_WORK, Buffer, Role, Step
 
 
-def dense(program: Program, x: Tensor, outputs: int, weight: Weight, bias: Weight | None) -> Tensor:
+def dense(
+    program: Program,
+    x: Tensor,
+    outputs: int,
+    weight: Weight,
+    bias: Weight | None,
+    flipped: bool = False,
+) -> Tensor:
+    """The weight is (inputs, outputs), or if `flipped`, (outputs, inputs)."""
     inputs = x.size
-    work, sizes = product_work(inputs, outputs), {"inputs": inputs, "outputs": outputs}
+    lines, width = (outputs, inputs) if flipped else (inputs, outputs)
+    work, sizes = product_work(inputs, outputs), {"inputs": lines, "outputs": width}
 
     @functools.cache
     def transposed_weight() -> Buffer:
@@ -20,17 +29,18 @@ def dense(program: Program, x: Tensor, outputs: int, weight: Weight, bias: Weigh
         return matrix
 
     def multiply(backward: bool, **operands: Buffer | None) -> Step:
-        depth, columns = (outputs, inputs) if backward else (inputs, outputs)
+        across = backward != flipped  # the depth runs along the weight's lines
+        depth, columns = (width, lines) if across else (lines, width)
         options = {"inputs": depth, "outputs": columns, "x_row": depth, "x_column": 1}
-        matrix, steps = weight.value, (outputs, 1)
+        matrix, steps = weight.value, (width, 1)
         # A small layer may meet a few rows at a time, so it is transposed once for them all.
         small = weight.value.size <= RESIDENT_WEIGHT_BYTES
-        if small if backward else _suits_dots(program, inputs, outputs):
-            matrix, steps = transposed_weight(), (1, inputs)
+        if small if across else _suits_dots(program, lines, width):
+            matrix, steps = transposed_weight(), (1, lines)
         elif program.cached:
-            matrix = packed(program, weight, 1, inputs, outputs, 1, backward)
+            matrix = packed(program, weight, 1, lines, width, 1, across)
             options["packed"] = True
-        options["weight_row"], options["weight_column"] = steps[::-1] if backward else steps
+        options["weight_row"], options["weight_column"] = steps[::-1] if across else steps
         options["skip_zeros"] = not program.cached
         return program.add("matmul", Role.ROWS, work, options, 1, weight=matrix, **operands)
 
@@ -45,8 +55,8 @@ def dense(program: Program, x: Tensor, outputs: int, weight: Weight, bias: Weigh
                 Role.SUM,
                 work,
                 options,
-                x=x.buffer,
-                dy=dy,
+                x=dy if flipped else x.buffer,
+                dy=x.buffer if flipped else dy,
                 dweight=weight.gradient,
             )
         bias_gradient(program, dy, 1, outputs, bias)

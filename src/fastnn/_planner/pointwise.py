@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from .program import Program, Shape, Tensor
-from .steps import CLOCK, EXP_WORK, MOVE_WORK, Buffer, Role
+from .steps import EXP_WORK, MOVE_WORK, Buffer, Role
 
 _CAN_RECTIFY = ("matmul", "convolve", "convolve_and_pool", "depthwise", "winograd", "add")
 
@@ -60,23 +60,6 @@ def relu(program: Program, x: Tensor) -> Tensor:
         step = program.add("relu", Role.ROWS, work, options, x=x.buffer, y=program.rows(x.size))
     y = program.result(step, x.shape, backward if x.needs_gradient else None)
     y.rectified = True
-    return y
-
-
-def dropout(program: Program, x: Tensor, rate: float, stream: int) -> Tensor:
-    work, options = 3 * MOVE_WORK * x.size, {"inputs": x.size, "rate": rate, "stream": stream}
-
-    def backward(dy: Buffer) -> None:
-        x.gated = y.gated
-        program.add(
-            "dropout", Role.ROWS, work, options, x=dy, y=program.gradient_of(x), clock=CLOCK
-        )
-
-    step = program.add(
-        "dropout", Role.ROWS, work, options, x=x.buffer, y=program.rows(x.size), clock=CLOCK
-    )
-    y = program.result(step, x.shape, backward if x.needs_gradient else None)
-    y.rectified = x.rectified
     return y
 
 

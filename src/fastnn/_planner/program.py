@@ -10,7 +10,7 @@ import numpy as np
 from .._kernels.plan import Plan
 from .arena import lay_out
 from .schedule import schedule
-from .steps import Buffer, Per, Role, Step
+from .steps import MOVE_WORK, Buffer, Per, Role, Step
 
 Shape = tuple[int, ...]
 
@@ -58,6 +58,8 @@ class Program:
         self.steps: list[Step] = []
         # A 2×2 max-pool's input gradients, each with its dy, its index and its shape.
         self.unpooled: dict[Buffer, tuple[Buffer, Buffer, Shape]] = {}
+        self.decays: dict[int, float] = {}  # L2 factors, by their weights' offset in bytes
+        self._tied_gradients: list[tuple[Buffer, Buffer]] = []
         self._tape: list[tuple[Tensor, Callable[[Buffer], None]]] = []
 
     def rows(self, size: int, array: str | None = None) -> Buffer:
@@ -112,12 +114,29 @@ class Program:
         x.gradient = self.rows(x.size)
         return x.gradient
 
+    def tied(self, weight: Weight) -> Weight:
+        """For a second use of a weight. Its gradients are added up when both are known."""
+        if not weight.gradient:
+            return weight
+        self._tied_gradients.append((Buffer(weight.gradient.size, Per.CALL), weight.gradient))
+        return Weight(weight.value, self._tied_gradients[-1][0])
+
     def backward(self) -> None:
         """Write the backward pass, once the last tensor has its gradient."""
         while self._tape:
             y, backward = self._tape.pop()
             if y.gradient:
                 backward(y.gradient)
+        for extra, total in self._tied_gradients:
+            size = extra.size // self.itemsize
+            self.add(
+                "add_to_gradient",
+                Role.BARRIER,
+                2 * MOVE_WORK * size,
+                {"outputs": size},
+                x=extra,
+                dweight=total,
+            )
 
     def compile(self, *, flush_subnormals: bool = False) -> Plan:
         steps = [

@@ -1,5 +1,7 @@
 """What is done with the caller's array "gradient" once a batch has filled it."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,38 +36,37 @@ def update(program: Program, options: dict[str, Any], moments: Sequence[str], si
         return spans | shared
 
     work_per_byte = MOVE_WORK * (2 + len(moments)) / program.itemsize
-    remaining = []
+    writers = defaultdict(list)
     for step in program.steps:
-        gradient = step.operands.get("dweight")
-        if not gradient or gradient.array != "gradient":
-            continue
-        large = step.kernel == "dense_weight_gradient" and gradient.size > RESIDENT_WEIGHT_BYTES
-        if large and not clipped and sums_in_one_piece(step, program.batch_size, program.itemsize):
-            step.operands |= operands(gradient.offset, gradient.size)
-            step.options |= options
-            step.work += work_per_byte * gradient.size / program.batch_size
+        if (gradient := step.operands.get("dweight")) and gradient.array == "gradient":
+            writers[gradient.offset, gradient.size].append(step)
+    remaining = []
+    for (offset, length), (step, *others) in writers.items():
+        decay = options["decay"] + program.decays.get(offset, 0)
+        large = step.kernel == "dense_weight_gradient" and length > RESIDENT_WEIGHT_BYTES
+        if (
+            large
+            and not (clipped or others)
+            and sums_in_one_piece(step, program.batch_size, program.itemsize)
+        ):
+            step.operands |= operands(offset, length)
+            step.options |= options | {"decay": decay}
+            step.work += work_per_byte * length / program.batch_size
         else:
-            remaining.append((gradient.offset, gradient.size))
-    for offset, length in _joined(remaining):
-        count = {"inputs": length // program.itemsize}
-        program.add(
-            "update",
-            Role.LAST,
-            work_per_byte * length,
-            options | count,
-            1,
-            **operands(offset, length),
-        )
+            remaining.append((offset, length, decay))
+    for offset, length, decay in _joined(remaining):
+        own = options | {"inputs": length // program.itemsize, "decay": decay}
+        program.add("update", Role.LAST, work_per_byte * length, own, 1, **operands(offset, length))
 
 
-def _joined(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """(offset, size) spans, with neighbours made one."""
-    joined: list[tuple[int, int]] = []
-    for offset, size in sorted(spans):
-        if joined and sum(joined[-1]) == offset:
-            joined[-1] = (joined[-1][0], joined[-1][1] + size)
+def _joined(spans: list[tuple[int, int, float]]) -> list[tuple[int, int, float]]:
+    """(offset, size, decay) spans, with neighbours that decay alike made one."""
+    joined: list[tuple[int, int, float]] = []
+    for offset, size, decay in sorted(spans):
+        if joined and (sum(joined[-1][:2]), joined[-1][2]) == (offset, decay):
+            joined[-1] = (joined[-1][0], joined[-1][1] + size, decay)
         else:
-            joined.append((offset, size))
+            joined.append((offset, size, decay))
     return joined
 
 
@@ -79,3 +80,14 @@ def add_to_total(program: Program, size: int) -> None:
         x=program.fixed(size, "gradient"),
         y=Buffer(8 * size, Per.CALL, "total"),
     )
+
+
+def add_to_jacobian(program: Program, spans: Sequence[slice]) -> None:
+    """Add these spans of the gradient, end to end, to the row of "jacobian" for this batch of one."""
+    sizes = [span.stop - span.start for span in spans]
+    for span, size, end in zip(spans, sizes, itertools.accumulate(sizes), strict=True):
+        row = Buffer(8 * sum(sizes), Per.ROW, "jacobian", 8 * (end - size))
+        gradient = program.fixed(size, "gradient", span.start)
+        program.add(
+            "add_to_total", Role.LAST, MOVE_WORK * size, {"outputs": size}, x=gradient, y=row
+        )

@@ -87,6 +87,8 @@ def check_finite(now: Model, examples: Examples, when: str) -> None:
 def fail(now: Model, examples: Examples, when: str, symptom: str) -> NoReturn:
     sample = examples[:SAMPLE_ROWS]
     cause = f"the learning rate of {now.state.optimizer!r}; lower it"
+    if not hasattr(now.state.optimizer, "learning_rate"):
+        cause = "the size of the inputs, the targets or the weights; rescale them"
     largest = float(np.abs(sample.x.take(sample.numbers), dtype=float).max())
     if largest > 20 and not isinstance(now.architecture.layers[0], Standardize):
         cause = (

@@ -8,10 +8,13 @@ from .._data.examples import Examples
 from .._data.schema import Schema
 from .._model.model import Model
 from .._model.plans import Regime
+from .._optimizers import FullBatchOptimizer, MiniBatchOptimizer, Optimizer
 from .._options import real_number, whole_number
+from .mini_batch import MiniBatchTrainer
 from .options import Augment, EarlyStopping
 from .sampling import ClassWeight, split, with_class_weights
 from .sources import Arrays, Batches, Source
+from .trainer import Trainer
 
 
 class Data(NamedTuple):
@@ -70,12 +73,32 @@ def checked_callbacks(
     return found
 
 
+def trainer_for(model: Model, optimizer: Optimizer, regime: Regime, source: Source) -> Trainer:
+    if isinstance(optimizer, MiniBatchOptimizer):
+        return MiniBatchTrainer(model, optimizer, regime)
+    from .full_batch import FullBatchTrainer
+
+    assert isinstance(optimizer, FullBatchOptimizer)
+    (examples,) = source.survey()
+    return FullBatchTrainer(model, optimizer, regime, examples)
+
+
 def prepare(
-    model: Model, data: Data, epochs: int | None, batch_size: int | None, shuffle: bool
+    model: Model,
+    data: Data,
+    optimizer: Optimizer,
+    epochs: int | None,
+    batch_size: int | None,
+    shuffle: bool,
 ) -> tuple[Model, Source, Examples | None, int]:
     """The model with its schema fixed, the training and validation examples, and the epochs."""
     if data.validation_data is not None and data.validation_fraction is not None:
         raise ValueError("Pass validation_data or validation_fraction, not both.")
+    if isinstance(optimizer, FullBatchOptimizer):
+        if data.y is None or batch_size is not None:
+            mend = "pass them as arrays, x and y" if data.y is None else "leave out batch_size"
+            raise ValueError(f"{optimizer!r} takes all the rows at once; {mend}.")
+        epochs = 500 if epochs is None else epochs
     schema, validation = model.state.schema, None
     schema = schema if data.classes is None else schema.with_classes(data.classes)
     source: Source

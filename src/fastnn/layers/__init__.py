@@ -3,10 +3,10 @@
 from ._activations import GELU, LeakyReLU, ReLU, Sigmoid, Softmax, Tanh
 from ._base import Layer
 from ._blocks import Concat, Residual
-from ._dropout import Dropout
 from ._normalization import BatchNorm, Standardize
 from ._pooling import AvgPool1d, AvgPool2d, GlobalAvgPool, MaxPool1d, MaxPool2d, Upsample2d
 from ._products import Conv1d, Conv2d, ConvTranspose2d, Dense
+from ._regularizers import Dropout, GaussianNoise, Sparsity
 from ._shapes import Flatten, Reshape
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "Dense",
     "Dropout",
     "Flatten",
+    "GaussianNoise",
     "GlobalAvgPool",
     "Layer",
     "LeakyReLU",
@@ -31,6 +32,7 @@ __all__ = [
     "Residual",
     "Sigmoid",
     "Softmax",
+    "Sparsity",
     "Standardize",
     "Tanh",
     "Upsample2d",

@@ -1,7 +1,7 @@
 """What a layer is, and what it may ask of the network around it."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, fields, replace
 from enum import Enum, auto
 from typing import Any, ClassVar, Protocol
 
@@ -17,12 +17,15 @@ class Site(Protocol):
     program: Program
     number: int  # from 1, and unlike any other layer's
     training: bool  # use noise and the batch's own moments
-    learning: bool  # also update running statistics
+    learning: bool  # also update running statistics, and add penalties
     frozen: bool
     before_rectifier: bool
     flops: int  # for one row's forward pass, set by layers that multiply
 
-    def weight(self, name: str, shape: Shape, start: Start) -> Weight: ...
+    def weight(self, name: str, shape: Shape, start: Start, l2: float = 0.0) -> Weight: ...
+
+    def tied_weight(self, layer: str, shape: Shape) -> Weight:
+        """The weight of an earlier layer, which must have this shape."""
 
     def statistic(self, name: str, size: int, start: float) -> Buffer:
         """Doubles that are measured from the data, not trained."""
@@ -61,3 +64,13 @@ def checked_layers(layers: Any) -> tuple[Layer, ...]:
             mend = f"; call it, as in {layer.__name__}()" if isinstance(layer, type) else ""
             raise TypeError(f"Layer {number} is {layer!r}, which is not a fastnn layer{mend}.")
     return tuple(layers)
+
+
+def mapped(value: Any, change: Callable[[Layer], Layer]) -> Any:
+    """Layers, or any of their options, with every layer in them changed, however deep it lies."""
+    if isinstance(value, tuple):
+        return tuple(mapped(item, change) for item in value)
+    if not isinstance(value, Layer):
+        return value
+    options = {option.name: mapped(getattr(value, option.name), change) for option in fields(value)}
+    return change(replace(value, **options))

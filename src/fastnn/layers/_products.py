@@ -4,7 +4,7 @@ import math
 from dataclasses import KW_ONLY, dataclass, field
 from typing import ClassVar
 
-from .._options import one_of, whole_number
+from .._options import one_of, real_number, whole_number
 from .._planner.convolution import convolution, transposed_convolution
 from .._planner.dense import dense
 from .._planner.program import Shape, Tensor, Weight
@@ -15,25 +15,41 @@ from ._windows import over_images, window_for
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Product(Layer):
+class Product(Layer):
     _: KW_ONLY
     bias: bool = True
     init: Init = "auto"
+    l2: float = 0.0
+    tied_to: int | str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._settle(bias=bool(self.bias), init=one_of(self.init, "init", INITS))
+        self._settle(
+            bias=bool(self.bias),
+            init=one_of(self.init, "init", INITS),
+            l2=real_number(self.l2, "l2"),
+        )
+        if not isinstance(self.tied_to, str | None):
+            whole_number(self.tied_to, "tied_to", 0)
+        if self.l2 and self.tied_to is not None:
+            raise ValueError(
+                f"A tied layer has no weight of its own for l2; give that to layer {self.tied_to}."
+            )
 
     def _weights(
         self, site: Site, shape: Shape, outputs: int, fan_in: float, fan_out: float
     ) -> tuple[Weight, Weight | None]:
         start = start_for(self.init, site.before_rectifier, fan_in, fan_out)
-        weight = site.weight("weight", shape, start)
+        weight = (
+            site.weight("weight", shape, start, self.l2)
+            if self.tied_to is None
+            else site.tied_weight(str(self.tied_to), shape)
+        )
         return weight, site.weight("bias", (outputs,), Start()) if self.bias else None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Dense(_Product):
+class Dense(Product):
     """A fully connected layer. It flattens what it is given.
 
     Parameters
@@ -44,6 +60,10 @@ class Dense(_Product):
     init : {"auto", "fan_in", "fan_out", "glorot", "zeros"}
         "fan_in" and "fan_out" are He's normal, and "glorot" is uniform. "auto" is "fan_in" before a
         rectifier and "glorot" elsewhere. Biases start at 0.
+    l2 : float
+        Adds ``l2 / 2 * Σ weight²`` to what training minimises. The bias is not included.
+    tied_to : int or str, optional
+        An earlier dense layer, whose weight this one uses, transposed.
     """
 
     units: int
@@ -53,13 +73,15 @@ class Dense(_Product):
         self._settle(units=whole_number(self.units, "units"))
 
     def _build(self, site: Site, x: Tensor) -> Tensor:
-        weight, bias = self._weights(site, (x.size, self.units), self.units, x.size, self.units)
+        tied = self.tied_to is not None
+        shape = (self.units, x.size) if tied else (x.size, self.units)
+        weight, bias = self._weights(site, shape, self.units, x.size, self.units)
         site.flops = 2 * x.size * self.units
-        return dense(site.program, x, self.units, weight, bias)
+        return dense(site.program, x, self.units, weight, bias, tied)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Convolution(_Product):
+class _Convolution(Product):
     channels: int
     kernel_size: Pair
     _: KW_ONLY
@@ -118,8 +140,10 @@ class Conv2d(_Convolution):
     padding : int, (height, width), ((top, bottom), (left, right)), "same" or "valid"
     groups : int
         As many groups as channels make it depthwise.
-    bias, init
+    bias, init, l2
         As for `Dense`.
+    tied_to : int or str, optional
+        An earlier convolution whose weight this one uses, as a `ConvTranspose2d` can its mirror's.
     """
 
 

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from .._arrays import Array
 from .._options import real_number, whole_number
 from .._planner import batch_norm as planner
-from .._planner import pointwise
+from .._planner import regularizers
 from .._planner.steps import clock_for
 from . import _planned
 from ._operands import expect_shape, floats
@@ -52,7 +52,7 @@ def dropout(x: ArrayLike, rate: float, *, seed: int = 0, step: int = 0, stream: 
         raise ValueError("dropout needs an array with an axis of rows, but got a single number.")
     options = real_number(rate, "rate", 0, 1), whole_number(stream, "stream", 0)
     clock = clock_for(1, seed=whole_number(seed, "seed", 0), draws=whole_number(step, "step", 0))
-    return _planned.forward(pointwise.dropout, options, x, {"clock": clock})
+    return _planned.forward(regularizers.dropout, options, x, {"clock": clock})
 
 
 def _joined(operation: str, x: Array, weight: Array, bias: Array) -> Array:

@@ -1,4 +1,4 @@
-"""`fastnn.ops`, name for name, in plain NumPy: to read, to test against and to time against.
+"""`fastnn.ops`, name for name, and `fit_logistic`, in plain NumPy: to read, test and time against.
 
 It shares no code with the kernels, does not check its input, and is never a fallback.
 """
@@ -22,6 +22,7 @@ from ._activations import (
 )
 from ._convolution import conv2d, conv2d_backward, conv_transpose2d, conv_transpose2d_backward
 from ._dense import dense, dense_backward, matmul
+from ._logistic import fit_logistic, logistic_objective
 from ._losses import binary_cross_entropy, cross_entropy, huber, mae, mse
 from ._pooling import (
     avg_pool2d,
@@ -47,6 +48,7 @@ __all__ = [
     "dense",
     "dense_backward",
     "dropout",
+    "fit_logistic",
     "gelu",
     "gelu_backward",
     "hardmax",
@@ -55,6 +57,7 @@ __all__ = [
     "leaky_relu_backward",
     "log_softmax",
     "log_softmax_backward",
+    "logistic_objective",
     "mae",
     "matmul",
     "max_pool2d",

@@ -20,7 +20,13 @@ typedef struct {
     isize before, after; /* padding */
 } window_axis;
 
-typedef enum { SOURCE_UINT8, SOURCE_FLOAT32, SOURCE_FLOAT64 } source_type;
+typedef enum {
+    SOURCE_UINT8,
+    SOURCE_FLOAT32,
+    SOURCE_FLOAT64,
+    SOURCE_INT32,
+    SOURCE_INT64
+} source_type;
 
 /* A step's constants. Each kernel says which it reads. */
 typedef struct {

@@ -162,3 +162,21 @@ static void mse(const task *t) { mean_over_outputs(t, squared_error); }
 static void mae(const task *t) { mean_over_outputs(t, absolute_error); }
 static void huber(const task *t) { mean_over_outputs(t, huber_error); }
 static void binary_cross_entropy(const task *t) { mean_over_outputs(t, logistic_error); }
+
+/* Adds `slope` times Σ KL(`rate` ‖ mean) to `loss`, where x holds the batch's sums for `inputs`
+ * channels. With `mean` and `scale`, gather will add its gradient to that of each value. Very near
+ * 0 and 1, and beyond, the penalty goes on as a straight line. */
+static void sparsity_penalty(const task *t) {
+    const double weight = t->options->slope, target = t->options->rate;
+    const double count = (double)t->rows * t->options->positions,
+                 edge = 1e-4 * fmin(target, 1 - target);
+    double *loss = t->arrays.loss, *shift = t->arrays.mean, *scale = t->arrays.scale;
+    for (isize j = 0; j < t->options->inputs; j++) {
+        const double mean = ((const real *)t->arrays.x)[j] / count,
+                     held = fmin(fmax(mean, edge), 1 - edge);
+        const double slope = (1 - target) / (1 - held) - target / held;
+        *loss += weight * (target * log(target / held) +
+                           (1 - target) * log((1 - target) / (1 - held)) + slope * (mean - held));
+        shift[j] = -weight * slope / count, scale[j] = 1;
+    }
+}

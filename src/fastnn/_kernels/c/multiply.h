@@ -6,6 +6,19 @@
 
 #include "dot.h"
 
+/* Like multiply_block, without the tiles that lie below C's diagonal. The block starts at `top`. */
+static void multiply_upper_block(block s, isize top) {
+    const isize most = tile_rows(ceil_div(s.columns, LANES));
+    for (isize left = s.rows; left; left -= s.rows) {
+        for (; s.panels && s.first_column + s.columns <= top; s.panels--)
+            s.first_column += PANEL, s.b += s.b_panel;
+        if (!s.panels) return;
+        s.rows = next_rows(left, most);
+        multiply_block(&s);
+        s.a_rows += s.rows, s.c_rows += s.rows, top += s.rows;
+    }
+}
+
 /* With `stream`, a wide B that meets few rows is read once, in place, a few of its rows at a time.
  */
 static void multiply_panels(const product *p, bool stream, range rows, range panels,
@@ -31,7 +44,7 @@ static void multiply_panels(const product *p, bool stream, range rows, range pan
     const isize across = ceil_div(panels.end - panels.begin, panel_block);
     const isize down = max(1, ceil_div(p->k, depth_block));
     const isize strips = ROW_BLOCK / LANES * strip_size(depth_block);
-    const bool keep_a = pack_a && across > 1;
+    const bool keep_a = pack_a && across > 1 && !p->upper;
     const isize row_span = keep_a   ? even_block(m, A_BLOCK / strips * ROW_BLOCK)
                            : pack_b ? even_block(m, 32 * ROW_BLOCK)
                                     : 2 * ROW_BLOCK;
@@ -49,6 +62,7 @@ static void multiply_panels(const product *p, bool stream, range rows, range pan
             list_offsets(&p->a_depth, p->a_skip + k, depth, scratch->a_depth);
 
             for (isize row = top; row < bottom; row += ROW_BLOCK) {
+                if (p->upper && row >= right * PANEL + LANES) break;
                 block s;
                 s.rows = min(ROW_BLOCK, bottom - row), s.depth = depth;
                 s.a = p->a, s.a_rows = scratch->a_rows, s.a_depth = scratch->a_depth;
@@ -74,7 +88,8 @@ static void multiply_panels(const product *p, bool stream, range rows, range pan
                     } else {
                         select_plain_panel(&s, b.data, b.row_step, p->n, panel);
                     }
-                    multiply_block(&s);
+                    if (p->upper) multiply_upper_block(s, row);
+                    else multiply_block(&s);
                 }
             }
         }

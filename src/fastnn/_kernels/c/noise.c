@@ -1,5 +1,6 @@
 /* The random layers of training. */
 #include "random.h"
+#include "vector_math.h"
 
 /* y = x with a share `rate` of its values zeroed and the rest scaled up. The same call on dy gives
  * the gradient. */
@@ -16,6 +17,32 @@ static void dropout(const task *t) {
                     store_some(y + i,
                                drop(random_lanes(key, i) < threshold, load_some(x + i, n) * scale),
                                n));
+    }
+}
+
+/* Standard normal numbers, by Box and Muller's transform. */
+INLINE vec
+normal_lanes(uint64_t key, uint64_t other_key, isize position) {
+    const vec count = __builtin_convertvector(random_lanes(key, position), vec) + (real)0.5;
+    const vec radius = square_root(2 * log1p_nonnegative(((real)0x1p31 - count) / count));
+    const vec angle =
+        __builtin_convertvector(random_lanes(other_key, position), vec) * (real)(M_PI * 0x1p-31) -
+        (real)M_PI_2;
+    vec sine = splat(1); /* over the angle, by its series */
+    UNROLL for (int n = 12; n > 0; n -= 2) sine = mul_add(sine, angle * angle * (real)(-1.0 / (n * (n + 1))), splat(1));
+    return radius * angle * sine;
+}
+
+/* y = x + noise with the standard deviation `rate`. */
+static void gaussian_noise(const task *t) {
+    const isize size = t->options->inputs;
+    const real deviation = t->options->rate;
+    const range own = part_of(t, t->rows, 1);
+    for (isize row = own.begin; row < own.end; row++) {
+        const uint64_t key = row_key(t, row), other_key = scramble(key);
+        const real *x = (const real *)t->arrays.x + row * size;
+        real *y = (real *)t->arrays.y + row * size;
+        EACH_VECTOR(i, n, 0, size, store_some(y + i, load_some(x + i, n) + deviation * normal_lanes(key, other_key, i), n));
     }
 }
 

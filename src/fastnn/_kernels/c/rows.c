@@ -1,5 +1,6 @@
 /* Rows on their way into and out of a network. A row is (positions, inputs). */
 #include "shuffle.h"
+#include "source.h"
 
 enum { ROW_SPAN = 256 };
 
@@ -9,12 +10,6 @@ INLINE const double *repeated(const double *values, isize channels, isize span,
     if (!values || span == channels) return values;
     for (isize i = 0; i < span; i++) room[i] = i < channels ? values[i] : room[i - channels];
     return room;
-}
-
-INLINE double read_source(const source_type source, const void *x, isize i) {
-    return source == SOURCE_UINT8     ? ((const uint8_t *)x)[i]
-           : source == SOURCE_FLOAT32 ? ((const float *)x)[i]
-                                      : ((const double *)x)[i];
 }
 
 INLINE void gather_from(const source_type source, const task *t) {
@@ -66,7 +61,7 @@ static void gather(const task *t) {
     switch (t->options->source) {
     case SOURCE_UINT8: gather_from(SOURCE_UINT8, t); break;
     case SOURCE_FLOAT32: gather_from(SOURCE_FLOAT32, t); break;
-    case SOURCE_FLOAT64: gather_from(SOURCE_FLOAT64, t); break;
+    default: gather_from(SOURCE_FLOAT64, t);
     }
 }
 

@@ -66,3 +66,11 @@ static void add_to_total(const task *t) {
     double *y = t->arrays.y;
     for (isize i = own.begin; i < own.end; i++) y[i] += x[i];
 }
+
+/* dweight (outputs) += x: the gradient from another use of the same weights. */
+static void add_to_gradient(const task *t) {
+    const range own = part_of(t, t->options->outputs, 4 * LANES);
+    const real *x = t->arrays.x;
+    real *y = t->arrays.dweight;
+    for (isize i = own.begin; i < own.end; i++) y[i] += x[i];
+}

@@ -16,12 +16,15 @@
 #include "sums.c"
 #if REAL_BYTES == 4
 #include "winograd.c"
+#else
+#include "logistic.c"
 #endif
 
 #define KERNEL(name) {#name, name}
 
 static const named_kernel kernels[] = {
     KERNEL(add),
+    KERNEL(add_to_gradient),
     KERNEL(add_to_total),
     KERNEL(augment),
     KERNEL(batch_moments),
@@ -45,6 +48,7 @@ static const named_kernel kernels[] = {
     KERNEL(depthwise_weight_gradient),
     KERNEL(dropout),
     KERNEL(gather),
+    KERNEL(gaussian_noise),
     KERNEL(gelu),
     KERNEL(gelu_gradient),
     KERNEL(hardmax),
@@ -69,6 +73,7 @@ static const named_kernel kernels[] = {
     KERNEL(sigmoid_gradient),
     KERNEL(softmax),
     KERNEL(softmax_gradient),
+    KERNEL(sparsity_penalty),
     KERNEL(spread_windows),
     KERNEL(sum_slabs),
     KERNEL(sum_squares),
@@ -82,6 +87,11 @@ static const named_kernel kernels[] = {
     KERNEL(winograd_input_gradient),
     KERNEL(winograd_weight_gradient),
     KERNEL(winograd_weights),
+#else
+    KERNEL(add_gram),
+    KERNEL(column_moments),
+    KERNEL(logistic_likelihood),
+    KERNEL(logistic_prior),
 #endif
     {NULL, NULL},
 };

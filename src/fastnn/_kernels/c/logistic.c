@@ -1,0 +1,202 @@
+/* The negative log posterior of logistic.h, with its gradient and Hessian, in one pass over x. */
+#include "feature_rows.h"
+#include "gram.h"
+
+/* A block of rows. What has a value for each logit and row is (logits, block). */
+typedef struct {
+    const task *task;
+    const regression_pass *pass;
+    range rows;
+    isize count;
+    real *z, *spare;                    /* (block, stride) */
+    real *logits, *chances, *residuals; /* the logits end up as 1 - chances */
+    real *weights, *labels, *curvature; /* (block) */
+} row_block;
+
+/* Runs the statement for each of a sparse row's features, at `j` and with the value `z`. */
+#define EACH_STORED(pass, row, j, z, ...)                                     \
+    do {                                                                      \
+        const regression *r_ = (pass)->problem;                               \
+        const int64_t *j##_range = r_->row_starts + (row) * (pass)->every;    \
+        for (isize j##_at = j##_range[0]; j##_at < j##_range[1]; j##_at++) {  \
+            const isize j = r_->positions[j##_at];                            \
+            const real z = ((const real *)r_->values)[j##_at] * r_->scale[j]; \
+            __VA_ARGS__;                                                      \
+        }                                                                     \
+        if (r_->features > r_->columns) {                                     \
+            const isize j = r_->columns;                                      \
+            const real z = r_->constant;                                      \
+            __VA_ARGS__;                                                      \
+        }                                                                     \
+    } while (0)
+
+static void find_logits(const row_block *b, const real *coefficients) {
+    const regression *r = b->pass->problem;
+    const isize block = b->pass->block;
+    if (r->stay_sparse) {
+        for (isize k = 0; k < r->logits; k++, coefficients += r->features) {
+            for (isize i = 0; i < b->count; i++) {
+                real sum = 0;
+                EACH_STORED(b->pass, b->rows.begin + i, j, z, sum += z * coefficients[j]);
+                b->logits[k * block + i] = sum;
+            }
+        }
+        return;
+    }
+    real *by_row = r->logits == 1 ? b->logits : b->chances;
+    const product p =
+        plain_product(b->count, r->features, r->logits, (matrix){b->z, b->pass->stride, 1},
+                      (matrix){coefficients, 1, r->features}, by_row);
+    multiply(&p, 0, 1, b->task->scratch);
+    if (r->logits > 1)
+        store_transposed(by_row, b->count, r->logits, r->logits, b->logits, block, false);
+}
+
+/* Fills in the chances and the weighted residuals, and returns the loss. The likeliest class's own
+ * term stays out of the sum, so that nothing is lost where a chance is nearly 1. */
+static real score_rows(const row_block *b) {
+    const isize block = b->pass->block, end = b->pass->problem->logits * block;
+    vec loss = {0};
+    EACH_VECTOR(i, n, 0, b->count, {
+        const vec weight = load_some(b->weights + i, n), label = load_some(b->labels + i, n);
+        vec top = {0}, own = {0}, k = {0};
+        for (isize at = i; at < end; at += block) {
+            const vec logit = load_some(b->logits + at, n);
+            top = larger(top, logit), own += keep(label == (k += 1), logit);
+        }
+        ivec taken = top == 0;
+        vec others = drop(taken, exp_nonpositive(-top));
+        for (isize at = i; at < end; at += block) {
+            const vec gap = load_some(b->logits + at, n) - top, term = exp_nonpositive(gap);
+            others += drop((gap == 0) & ~taken, term), taken |= gap == 0;
+            store(b->chances + at, term);
+        }
+        loss += keep(weight != 0, weight * (top - own + log1p_nonnegative(others)));
+        const vec share = 1 / (1 + others);
+        k = (vec){0};
+        for (isize at = i; at < end; at += block) {
+            const vec term = load(b->chances + at), chance = term * share;
+            const vec rest = (others + (1 - term)) * share;
+            store(b->chances + at, chance), store(b->logits + at, rest);
+            store(b->residuals + at, weight * choose(label == (k += 1), -rest, chance));
+        }
+    });
+    return lane_sum(loss)[0];
+}
+
+static void add_gradient(const row_block *b, real *gradient) {
+    const regression *r = b->pass->problem;
+    const isize block = b->pass->block;
+    if (r->stay_sparse) {
+        for (isize k = 0; k < r->logits; k++, gradient += r->features) {
+            for (isize i = 0; i < b->count; i++) {
+                const real residual = b->residuals[k * block + i];
+                EACH_STORED(b->pass, b->rows.begin + i, j, z, gradient[j] += z * residual);
+            }
+        }
+        return;
+    }
+    product p = plain_product(r->logits, b->count, r->features, (matrix){b->residuals, block, 1},
+                              (matrix){b->z, b->pass->stride, 1}, gradient);
+    p.then.accumulate = true;
+    multiply(&p, 0, 1, b->task->scratch);
+}
+
+/* square += zᵀ·curvature·z, on and above its diagonal. */
+static void add_square(const row_block *b, real *square, isize step) {
+    const isize features = b->pass->problem->features, stride = b->pass->stride;
+    if (b->pass->problem->stay_sparse) {
+        const range own = triangle_part(b->task, features);
+        for (isize i = 0; i < b->count; i++) {
+            EACH_STORED(
+                b->pass, b->rows.begin + i, j, z, if (own.begin <= j && j < own.end) {
+                    const real factor = b->curvature[i] * z;
+                    EACH_STORED(b->pass, b->rows.begin + i, l, other,
+                                square[j * step + l] += factor * other);
+                });
+        }
+        return;
+    }
+    const real *z = b->z;
+    real *weighted = b->spare;
+    for (isize i = 0; i < b->count; i++) {
+        const vec factor = splat(b->curvature[i]);
+        for (isize j = i * stride; j < i * stride + features; j += LANES)
+            store(weighted + j, load(z + j) * factor);
+    }
+    add_upper_product(b->task, z, weighted, b->count, features, stride, square, step);
+}
+
+static void add_hessian(const row_block *b, real *hessian) {
+    const isize logits = b->pass->problem->logits, features = b->pass->problem->features;
+    const isize block = b->pass->block, side = logits * features;
+    for (isize k = 0; k < logits; k++) {
+        for (isize l = k; l < logits; l++) {
+            EACH_VECTOR(i, n, 0, b->count, {
+                const vec second =
+                    k == l ? load(b->logits + k * block + i) : -load(b->chances + l * block + i);
+                store(b->curvature + i,
+                      load_some(b->weights + i, n) * load(b->chances + k * block + i) * second);
+            });
+            add_square(b, hessian + (k * side + l) * features, side);
+        }
+    }
+}
+
+/* dweight = the loss, its gradient and the optional Hessian, at the coefficients `weight`. Of each
+ * pair of logits' square in the Hessian, it gets the upper triangle. x is a regression_pass, and y
+ * its work space. Shares split the rows, and parts the Hessian. */
+static void logistic_likelihood(const task *t) {
+    const regression_pass *pass = t->arrays.x;
+    const regression *r = pass->problem;
+    const isize block = pass->block, side = r->logits * r->features;
+    real *loss = t->arrays.dweight, *gradient = loss + 1, *hessian = gradient + side;
+    if (t->part && !pass->hessian) return;
+    if (!t->part) memset(loss, 0, (1 + side) * sizeof(real));
+    for (isize k = 0; pass->hessian && k < r->logits; k++) {
+        const range own = triangle_part(t, r->features);
+        memset(hessian + (k * r->features + own.begin) * side, 0,
+               (own.end - own.begin) * side * sizeof(real));
+    }
+
+    row_block b = {.task = t, .pass = pass, .logits = t->arrays.y};
+    b.chances = b.logits + r->logits * block, b.residuals = b.chances + r->logits * block;
+    b.weights = b.residuals + r->logits * block, b.labels = b.weights + block;
+    b.curvature = b.labels + block, b.z = b.curvature + block, b.spare = b.z + block * pass->stride;
+    const range own = split(t->rows, t->share, t->shares);
+    for (isize first = own.begin; first < own.end; first += block) {
+        b.count = min(block, own.end - first), b.rows = (range){first, first + b.count};
+        if (!r->stay_sparse) load_features(pass, b.rows, b.z, b.spare, t->scratch);
+        load_row_weights(pass, b.rows, b.weights);
+        for (isize i = 0; i < b.count; i++) b.labels[i] = r->labels[(first + i) * pass->every];
+        find_logits(&b, t->arrays.weight);
+        const real block_loss = score_rows(&b);
+        if (!t->part) *loss += block_loss, add_gradient(&b, gradient);
+        if (pass->hessian) add_hessian(&b, hessian);
+    }
+}
+
+/* Adds the prior's terms to the likelihood's, in dweight, and fills in the Hessian's upper
+ * triangle. */
+static void logistic_prior(const task *t) {
+    const regression_pass *pass = t->arrays.x;
+    const regression *r = pass->problem;
+    const isize features = r->features, side = r->logits * features;
+    const real *at = t->arrays.weight, *precision = r->precision;
+    real *loss = t->arrays.dweight, *gradient = loss + 1, *hessian = gradient + side, energy = 0;
+    for (isize k = 0; k < side; k += features) {
+        for (isize l = 0; l < side; l += features) {
+            for (isize i = 0; i < features; i++) {
+                real *line = hessian + (k + i) * side + l, pull = 0;
+                for (isize j = 0; pass->hessian && k < l && j < i; j++)
+                    line[j] = hessian[(k + j) * side + l + i];
+                for (isize j = r->band > 1 ? 0 : i, n = 0; n < r->band; j++, n++, precision++) {
+                    pull += *precision * (at[l + j] - r->prior_mean[l + j]);
+                    if (pass->hessian && j >= i) line[j] += *precision;
+                }
+                gradient[k + i] += pull, energy += pull * (at[k + i] - r->prior_mean[k + i]);
+            }
+        }
+    }
+    *loss += energy / 2;
+}

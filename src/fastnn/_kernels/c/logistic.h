@@ -1,0 +1,38 @@
+/* Logistic and softmax regression, as logistic.pyx describes it to the kernels. All in doubles.
+ *
+ * Class 0 has the logit 0, and each other class a row of `features` coefficients. The features of
+ * a row of x are ((x - center)·scale, then the optional `constant`) times the optional rotation. */
+#pragma once
+
+#include "kernel.h"
+
+typedef struct {
+    isize columns, features, logits;
+    const void *values;
+    source_type source;
+    isize row_step, column_step; /* in elements */
+    const int64_t *row_starts;   /* with `positions`, these make x compressed sparse rows */
+    const int32_t *positions;
+    bool stay_sparse; /* then there is no centre and no rotation */
+    const int32_t *labels;
+    const double *row_weights; /* optional */
+    const double *center, *scale, *rotation;
+    double constant;
+    /* The prior's precision is (logits, logits, features, band). A band of 1 is the diagonal. */
+    const double *prior_mean, *precision;
+    isize band;
+} regression;
+
+/* One pass over x. */
+typedef struct {
+    const regression *problem;
+    isize every; /* one row stands for so many */
+    bool hessian;
+    isize block, stride; /* rows taken at a time, and the doubles between them in the work space */
+} regression_pass;
+
+/* Doubles of work space that a thread needs. */
+static inline isize regression_space(const regression_pass *pass) {
+    const isize features = pass->problem->stay_sparse ? 0 : 2 * pass->stride;
+    return pass->block * (features + 3 * pass->problem->logits + 3);
+}

@@ -1,0 +1,14 @@
+/* Users' arrays, in the types that the kernels read as they are. */
+#pragma once
+
+#include "vector.h"
+
+INLINE double read_source(const source_type source, const void *x, isize i) {
+    switch (source) {
+    case SOURCE_UINT8: return ((const uint8_t *)x)[i];
+    case SOURCE_FLOAT32: return ((const float *)x)[i];
+    case SOURCE_INT32: return ((const int32_t *)x)[i];
+    case SOURCE_INT64: return ((const int64_t *)x)[i];
+    default: return ((const double *)x)[i];
+    }
+}

@@ -1,0 +1,23 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Array = NDArray[Any]
+
+SOURCES: tuple[np.dtype[Any], ...]
+
+class Regression:
+    def __init__(self, x: Any, weights: _Array | None, center: _Array, scale: _Array) -> None: ...
+    def model(
+        self,
+        labels: _Array,
+        constant: float | None,
+        rotation: _Array | None,
+        prior_mean: _Array,
+        precision: _Array,
+    ) -> None: ...
+    def moments(self) -> _Array: ...
+    def evaluate(
+        self, at: _Array, hessian: bool = False, every: int = 1
+    ) -> tuple[float, _Array, _Array | None]: ...

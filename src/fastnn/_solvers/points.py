@@ -1,0 +1,31 @@
+"""What objectives return, and what minimisers yield."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from .._arrays import Array
+from .._kernels.direct import matmul
+
+# Beyond this, a Hessian takes over half a gigabyte.
+MOST_HESSIAN_SIDE = 8192
+
+
+class Point(NamedTuple):
+    x: Array
+    value: float
+    gradient: Array
+    hessian: Array | None = None  # its upper triangle
+
+
+class Iterate(NamedTuple):
+    point: Point
+    step: float  # the length, along its direction, that led here
+    decrement: float  # √(gᵀH⁻¹g), with the H that the minimiser has in mind
+
+
+Objective = Callable[[Array], Point]
+
+
+def dot(a: Array, b: Array) -> float:
+    """Long ones stay away from BLAS, whose idle threads would spin beside ours."""
+    return float(a.dot(b) if len(a) < 4096 else matmul(a[None], b[:, None])[0, 0])
