@@ -13,6 +13,7 @@ import numpy as np
 
 from .. import layers
 from .._arrays import Array, aligned_zeros
+from .._data.schema import Schema
 from .._description import Description
 from .._optimizers import SGD, Adam, AdamW, Optimizer
 from .._options import whole_number
@@ -34,11 +35,14 @@ Path = str | os.PathLike[str]
 
 
 def save(model: Model, path: Path) -> None:
-    """Write beside the target and rename, so that a failure leaves any old file whole."""
     import safetensors.numpy
 
     text, tensors = encode(model)
-    contents = safetensors.numpy.save(tensors, {_KEY: text})
+    write_whole(safetensors.numpy.save(tensors, {_KEY: text}), path)
+
+
+def write_whole(contents: bytes, path: Path) -> None:
+    """Write beside the target and rename, so that a failure leaves any old file whole."""
     target = os.path.realpath(path)
     temporary = os.path.join(os.path.dirname(target), f".fastnn-{os.urandom(8).hex()}.tmp")
     try:
@@ -81,12 +85,7 @@ def load(path: Path) -> Model:
 
 
 def encode(model: Model) -> tuple[str, dict[str, Array]]:
-    architecture, state, schema = model.architecture, model.state, model.state.schema
-    classes = (
-        None
-        if schema.classes is None
-        else {"dtype": schema.classes.dtype.str, "values": schema.classes.tolist()}
-    )
+    architecture, state = model.architecture, model.state
     description = {
         "format": FORMAT,
         "written_by": __version__,
@@ -95,10 +94,7 @@ def encode(model: Model) -> tuple[str, dict[str, Array]]:
         "loss": architecture.loss,
         "dtype": architecture.dtype.name,
         "huber_delta": architecture.huber_delta,
-        "columns": schema.columns,
-        "target_columns": schema.target_columns,
-        "flat_targets": schema.flat_targets,
-        "classes": classes,
+        **encode_schema(state.schema),
         "measured": sorted(state.measured),
         "optimizer": state.optimizer,
         "counters": {name: getattr(state, name) for name in COUNTERS},
@@ -153,6 +149,31 @@ def _decode(found: dict[str, Any], tensors: dict[str, Array]) -> Model:
     }
     if tensors:
         raise ValueError(f"no layer has a place for the tensor {min(tensors)!r}")
+    schema = decode_schema(architecture, found)
+    counters = {name: whole_number(found["counters"][name], name, 0) for name in COUNTERS}
+    state = State(
+        schema, weights, statistics, frozenset(found["measured"]), optimizer, moments, **counters
+    )
+    return Model(architecture, state, 0)
+
+
+def encode_schema(schema: Schema) -> dict[str, Any]:
+    """What the first fit fixed, ready for JSON."""
+    classes = None
+    if schema.classes is not None:
+        values = [
+            v.decode("latin-1") if isinstance(v, bytes) else v for v in schema.classes.tolist()
+        ]
+        classes = {"dtype": schema.classes.dtype.str, "values": values}
+    return {
+        "columns": schema.columns,
+        "target_columns": schema.target_columns,
+        "flat_targets": schema.flat_targets,
+        "classes": classes,
+    }
+
+
+def decode_schema(architecture: Architecture, found: dict[str, Any]) -> Schema:
     columns: dict[str, Any] = {
         key: found[key] and tuple(map(str, found[key])) for key in ("columns", "target_columns")
     }
@@ -161,11 +182,7 @@ def _decode(found: dict[str, Any], tensors: dict[str, Array]) -> Model:
         schema = schema.with_classes(
             _classes(found["classes"]["values"], np.dtype(found["classes"]["dtype"]))
         )
-    counters = {name: whole_number(found["counters"][name], name, 0) for name in COUNTERS}
-    state = State(
-        schema, weights, statistics, frozenset(found["measured"]), optimizer, moments, **counters
-    )
-    return Model(architecture, state, 0)
+    return schema
 
 
 def _vector(tensors: dict[str, Array], prefix: str, slots: Slots, dtype: np.dtype[Any]) -> Array:
@@ -191,8 +208,6 @@ def _classes(values: list[Any], dtype: np.dtype[Any]) -> Array:
 
 
 def _to_json(value: object) -> object:
-    if isinstance(value, bytes):
-        return value.decode("latin-1")
     if not isinstance(value, Description) or _TYPES.get(type(value).__name__) is not type(value):
         raise TypeError(f"Cannot save {value!r}, which is not one of fastnn's own types.")
     return {"type": type(value).__name__} | {
