@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import layers, ops
 from ._config import get_num_threads, set_num_threads, show_config
-from ._network import Network, load
+from ._network import Network, from_onnx, load
 from ._optimizers import SGD, Adam, AdamW, Optimizer
 from ._report import History, Report
 from ._schedules import CosineDecay, OneCycle, Schedule, StepDecay
@@ -35,6 +35,7 @@ __all__ = [
     "Schedule",
     "StepDecay",
     "__version__",
+    "from_onnx",
     "get_num_threads",
     "load",
     "ops",

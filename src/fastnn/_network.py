@@ -370,6 +370,19 @@ class Network:
         """Write the network, with all that a later fit needs, for `load`. It is all or nothing."""
         file.save(self._model, path)
 
+    def to_onnx(self, path: file.Path) -> None:
+        """Write an ONNX model that computes ``net(x)``. It is all or nothing, and needs onnx.
+
+        Parameters
+        ----------
+        path : str or path
+            The model there takes "x", ``(n, *input_shape)``, and gives "y", ``(n, *output_shape)``,
+            in the network's dtype. Its metadata holds any class labels and column names.
+        """
+        from . import _onnx
+
+        _onnx.save(self._model, path)
+
     def __getstate__(self) -> tuple[Any, ...]:
         return *file.encode(self._model), self._model.threads
 
@@ -396,6 +409,34 @@ class Network:
 def load(path: str | os.PathLike[str]) -> Network:
     """A network from a file that `Network.save` wrote. Nothing in the file is run as code."""
     return _holding(file.load(path))
+
+
+def from_onnx(path: str | os.PathLike[str], *, loss: str | None = None) -> Network:
+    """A network with the layers and weights of a feed-forward ONNX model. It needs onnx.
+
+    Parameters
+    ----------
+    path : str or path
+        Any external data files must lie beside it.
+    loss : str, optional
+        For further training. By default it is the one that `Network.to_onnx` recorded, or else
+        "cross_entropy" for a vector of several logits and "mse" for anything else, and ``net(x)``
+        is the model's output. Passing "cross_entropy" takes over a last Softmax or LogSoftmax, and
+        "binary_cross_entropy" a last Sigmoid: ``net(x)`` then gives the logits before it.
+
+    Returns
+    -------
+    Network
+        Its images and signals are channels-last, even if the model's are channels-first.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, or uses an operator or attribute that fastnn lacks.
+    """
+    from . import _onnx
+
+    return _holding(_onnx.load(path, loss))
 
 
 def _holding(model: Model) -> Network:
