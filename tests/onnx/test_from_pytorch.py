@@ -84,7 +84,8 @@ def pooled():
         nn.Conv2d(1, 4, 3),
         nn.AdaptiveAvgPool2d(2),
         Through(
-            lambda x, f: torch.cat([x.mean((2, 3)), f(x.reshape(-1, 16))], 1), nn.Linear(16, 2)
+            lambda x, f: torch.cat([x.mean((2, 3)), x.amax((2, 3)), f(x.reshape(-1, 16))], 1),
+            nn.Linear(16, 2),
         ),
     )
 

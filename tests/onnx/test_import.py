@@ -94,6 +94,11 @@ GRAPHS = {
         lambda g, x: g.Flatten(g.Concat(g.GlobalAveragePool(x), g.GlobalMaxPool(x), axis=1)),
     ),
     "mean": (IMAGE, lambda g, x: g.Squeeze(g.ReduceMean(x, [-1, -2]), [2, 3])),
+    "maximum": (SIGNAL, lambda g, x: g.ReduceMax(g.conv(x, 3, 4, 2), [2], keepdims=0)),
+    "shape arithmetic": (
+        TABLE,
+        lambda g, x: g.Reshape(x, g.Mod(g.Mul(g.Shape(x), [1, 3]), [1 << 40, 12])),
+    ),
     "older mean": (IMAGE, lambda g, x: g.ReduceMean(x, axes=[2, 3], keepdims=0), 13),
     "activations": (TABLE, lambda g, x: g.Tanh(g.Sigmoid(g.LeakyRelu(g.Gelu(x), alpha=0.3)))),
     "gelu, halved last": (TABLE, lambda g, x: g.Mul(g.Mul(x, gate(g, x)), 0.5), 17),

@@ -5,6 +5,7 @@ some order either finds them so, or gets that by reordering the units of a dense
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -53,6 +54,9 @@ class Flow:
     def at(self, step: Step) -> "Flow":
         """After a step that moves no value."""
         return replace(self, step=step)
+
+    def reshaped(self, shape: Sequence[int]) -> "Flow":
+        return replace(self, positions=self.positions.reshape(shape))
 
     def moved(self, step: Step, axis: int = 0) -> "Flow":
         """The outputs of a step, whose channels ONNX has on this axis."""

@@ -57,7 +57,7 @@ def _matmul(node: Node, x: Flow, weight: Array) -> Flow:
         )
     weights = {"weight": weight[np.argsort(x.positions, axis=None)]}
     y = x.moved(x.step.then(layers.Dense(weight.shape[1], bias=False), node, weights))
-    return replace(y, positions=y.positions.reshape(*x.shape[:-1], -1))
+    return y.reshaped([*x.shape[:-1], -1])
 
 
 def _gemm(node: Node, x: Flow, weight: Array, bias: Array | None = None) -> Flow:
@@ -81,30 +81,35 @@ def _batch_norm(node: Node, x: Flow, *arrays: Array) -> Flow:
     return x.at(x.step.then(layer, node, weights, statistics))
 
 
-def _global_mean(node: Node, x: Flow, channels: int = 0, keep: bool = True) -> Flow:
-    y = x.moved(x.with_channels_on(channels).step.then(layers.GlobalAvgPool(), node))
-    kept = [side if axis == channels else 1 for axis, side in enumerate(x.shape)]
-    return replace(y, positions=y.positions.reshape(kept)) if keep else y
+def _global_mean(node: Node, x: Flow) -> Flow:
+    y = x.moved(x.with_channels_on(0).step.then(layers.GlobalAvgPool(), node))
+    return y.reshaped([-1, *[1] * (len(x.shape) - 1)])
 
 
-def _reduce_mean(node: Node, x: Flow, given: Array | None = None) -> Flow:
-    node.take("noop_with_empty_axes")  # empty axes are refused either way
-    axes = node.listed("axes", given) or []
-    others = set(range(len(x.shape))) - set(map(x.row_axis, axes))
-    if not axes or len(others) != 1:
-        raise ValueError(f"axes={axes} is not supported; average all axes but batch and channels")
-    return _global_mean(node, x, others.pop(), bool(node.take("keepdims", 1)))
+def _reduction(pool: Import) -> Import:
+    """An operator that is this global pool, with the channels on the one axis that it leaves."""
+
+    def reduce(node: Node, x: Flow, given: Array | None = None) -> Flow:
+        node.take("noop_with_empty_axes")  # empty axes are refused either way
+        axes = node.listed("axes", given) or []
+        left = sorted(set(range(len(x.shape))) - set(map(x.row_axis, axes)))
+        if not axes or len(left) != 1:
+            raise ValueError(f"axes={axes} is not supported; leave only the batch and the channels")
+        y = pool(node, replace(x, positions=np.moveaxis(x.positions, left, 0)))
+        kept = [side if axis in left else 1 for axis, side in enumerate(x.shape)]
+        return y.reshaped(kept if node.take("keepdims", 1) else [-1])
+
+    return reduce
 
 
 def _rearrange(node: Node, x: Flow, *others: Array) -> Flow:
     if node.operator == "Transpose":
         order = node.take("perm") or range(len(x.shape), -1, -1)
         return replace(x, positions=x.positions.transpose([x.row_axis(a) for a in order[1:]]))
-    whole = x.stand_in()
-    shape = REARRANGEMENTS[node.operator](node, whole, *others).shape
+    shape = REARRANGEMENTS[node.operator](node, x.stand_in(), *others).shape
     if shape[:1] != (x.batch,):
         raise ValueError("it changes the batch axis; keep that first, as in x.view(x.size(0), -1)")
-    return replace(x, positions=x.positions.reshape(shape[1:]))
+    return x.reshaped(shape[1:])
 
 
 def _concat(node: Node, *parts: Flow | Array) -> Flow:
@@ -215,7 +220,8 @@ OPERATORS: dict[str, Import] = dict.fromkeys(REARRANGEMENTS, _rearrange) | {
     "MatMul": _matmul,
     "MaxPool": windows.max_pool,
     "Mul": _multiply,
-    "ReduceMean": _reduce_mean,
+    "ReduceMax": _reduction(windows.global_max_pool),
+    "ReduceMean": _reduction(_global_mean),
     "Relu": _pointwise(layers.ReLU),
     "Resize": windows.resize,
     "Sigmoid": _pointwise(layers.Sigmoid),

@@ -1,6 +1,5 @@
 """Takes a graph's nodes from its input to its output, and refuses what it cannot honour."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,9 @@ _READS_CHANNELS_FIRST = frozenset(
     {"AveragePool", "BatchNormalization", "Conv", "ConvTranspose", "MaxPool", "Resize", "Upsample"}
     | {"GlobalAveragePool", "GlobalMaxPool"}
 )
-_CHANGES_AXES = frozenset({"Flatten", "MatMul", "ReduceMean", "Reshape", "Squeeze", "Unsqueeze"})
+_CHANGES_AXES = frozenset(
+    {"Flatten", "MatMul", "ReduceMax", "ReduceMean", "Reshape", "Squeeze", "Unsqueeze"}
+)
 
 
 def walk(graph: Graph) -> tuple[Step, Step]:
@@ -84,7 +85,7 @@ def _output(graph: Graph, x: Flow) -> Flow:
     y = _known(values, graph.output)
     if not isinstance(y, Flow):
         raise ValueError("its output does not depend on its input; export the model again")
-    return replace(y, positions=np.atleast_1d(y.positions))  # (n,) becomes (n, 1)
+    return y.reshaped(y.shape or [1])  # (n,) becomes (n, 1)
 
 
 def _known(values: dict[str, Any], name: str) -> Any:
