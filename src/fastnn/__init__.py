@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from . import layers, ops
 from ._autoencoder import Autoencoder
 from ._config import get_num_threads, set_num_threads, show_config
-from ._loading import load
+from ._loading import from_onnx, load
 from ._network import Network
 from ._optimizers import LBFGS, SGD, Adam, AdamW, Newton, Optimizer
 from ._report import History, Report
@@ -43,6 +43,7 @@ __all__ = [
     "StepDecay",
     "__version__",
     "fit_logistic",
+    "from_onnx",
     "get_num_threads",
     "load",
     "ops",

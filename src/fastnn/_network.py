@@ -412,6 +412,19 @@ class Network:
         model = self._model
         file.save(model if optimizer else model.with_state(optimizer=None, moments={}), path)
 
+    def to_onnx(self, path: file.Path) -> None:
+        """Write an ONNX model that computes ``net(x)``. It is all or nothing, and needs onnx.
+
+        Parameters
+        ----------
+        path : str or path
+            The model there takes "x", ``(n, *input_shape)``, and gives "y", ``(n, *output_shape)``,
+            in the network's dtype. Its metadata holds any class labels and column names.
+        """
+        from . import _onnx
+
+        _onnx.save(self._model, path)
+
     def __getstate__(self) -> tuple[Any, ...]:
         return *file.encode(self._model), self._model.threads
 
