@@ -51,7 +51,7 @@ class BuildWithKernelTables(build_ext):
 def cython_module(source: Path) -> Extension:
     threaded = source.stem == "threads"
     return Extension(
-        f"fastnn._kernels.{source.stem}",
+        ".".join(source.relative_to("src").with_suffix("").parts),
         [str(source)],
         depends=C_SOURCES,
         include_dirs=[str(KERNELS / "c"), numpy.get_include()],
@@ -61,11 +61,13 @@ def cython_module(source: Path) -> Extension:
     )
 
 
+# Not for the stable ABI: there small calls take an eighth more instructions, and Cython takes the
+# GIL at the start of an OpenMP region.
 setup(
     cmdclass={"build_ext": BuildWithKernelTables},
     options={"build_ext": {"parallel": os.cpu_count()}},
     ext_modules=cythonize(
-        [cython_module(source) for source in sorted(KERNELS.glob("*.pyx"))],
+        [cython_module(source) for source in sorted(Path("src").rglob("*.pyx"))],
         build_dir="build/cython",
         include_path=["src"],
         compiler_directives={"language_level": 3, "cdivision": True},

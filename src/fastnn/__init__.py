@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from . import layers, ops
-from ._config import get_num_threads, set_num_threads, show_config
+from ._config import get_include, get_num_threads, set_num_threads, show_config
 from ._network import Network, load
 from ._optimizers import SGD, Adam, AdamW, Optimizer
 from ._report import History, Report
@@ -16,6 +16,7 @@ from .layers import *  # noqa: F403
 
 if TYPE_CHECKING:
     from . import datasets as datasets
+    from . import embedding as embedding
     from . import plot as plot
     from . import reference as reference
 
@@ -35,6 +36,7 @@ __all__ = [
     "Schedule",
     "StepDecay",
     "__version__",
+    "get_include",
     "get_num_threads",
     "load",
     "ops",
@@ -46,6 +48,6 @@ __all__ += layers.__all__
 
 def __getattr__(name: str) -> Any:
     """These load on first use, so that importing fastnn is quick and needs no extras."""
-    if name in ("datasets", "plot", "reference"):
+    if name in ("datasets", "embedding", "plot", "reference"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,5 +1,6 @@
 """Process-wide settings."""
 
+import os
 import platform
 
 import numpy as np
@@ -30,6 +31,11 @@ def show_config() -> None:
     print(f"threads          {get_num_threads()}")
     print(f"platform         {platform.system()} {platform.machine()}")
     print(f"Python, NumPy    {platform.python_version()}, {np.__version__}")
+
+
+def get_include() -> str:
+    """The folder for Cython's ``include_path``, in which it finds ``fastnn/embedding.pxd``."""
+    return os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 
 def checked_threads(count: int | None) -> int:

@@ -37,3 +37,8 @@ cdef struct Job:
 
 cdef int execute(Job *job) except -1
 cpdef isize shares_for_sum(isize terms, isize results) noexcept
+
+# The parts of `execute`, for a caller that keeps an arena of its own.
+cdef int threads_for(const Job *job) noexcept
+cdef isize arena_size(const Job *job, int threads) noexcept
+cdef void execute_in(char *arena, Job *job, int threads) noexcept nogil

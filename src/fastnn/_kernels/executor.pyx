@@ -135,16 +135,23 @@ cdef cnp.ndarray borrow_arena(isize size):
     return aligned_bytes(size)
 
 
+cdef isize arena_size(const Job *job, int threads) noexcept:
+    return job.shared_bytes + threads * (<isize>SCRATCH_BYTES + job.thread_bytes)
+
+
+cdef void execute_in(char *arena, Job *job, int threads) noexcept nogil:
+    cdef Run run = Run(job, threads, arena)
+    job.bases[0] = arena + threads * <isize>SCRATCH_BYTES
+    run_team(run_batches, &run, threads, job.flush_subnormals)
+
+
 cdef int execute(Job *job) except -1:
-    cdef Run run
-    run.job, run.threads = job, threads_for(job)
-    cdef isize scratch_bytes = run.threads * <isize>SCRATCH_BYTES
-    cdef isize size = scratch_bytes + job.shared_bytes + run.threads * job.thread_bytes
+    cdef int threads = threads_for(job)
+    cdef isize size = arena_size(job, threads)
     cdef cnp.ndarray arena = borrow_arena(size)
-    run.scratch = cnp.PyArray_BYTES(arena)
-    job.bases[0] = run.scratch + scratch_bytes
+    cdef char *memory = cnp.PyArray_BYTES(arena)
     with nogil:
-        run_team(run_batches, &run, run.threads, job.flush_subnormals)
+        execute_in(memory, job, threads)
     if len(idle_arenas) < KEPT_ARENAS and size <= KEPT_BYTES:
         idle_arenas.append(arena)
     return 0

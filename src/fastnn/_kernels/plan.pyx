@@ -11,9 +11,6 @@ from .kernel cimport OPERAND_NAMES, isize, step_options
 
 cnp.import_array()
 
-cdef enum:
-    MOST_ARRAYS = 32
-
 cdef step_options no_options
 memset(&no_options, 0, sizeof(no_options))
 cdef dict default_options = no_options
@@ -30,12 +27,6 @@ cdef void *allocate(isize count, size_t size) except NULL:
 @cython.final
 cdef class Plan:
     """Immutable, so any number of threads may run it at once."""
-
-    cdef Job job
-    cdef tuple names
-    cdef isize[MOST_ARRAYS] fixed_bytes, row_bytes
-    cdef readonly isize batch_size
-    cdef readonly double work
 
     def __cinit__(self, stages, layout, isize batch_size, int itemsize, bint flush_subnormals):
         self.names = tuple(layout.extents)
@@ -76,9 +67,8 @@ cdef class Plan:
             PyMem_Free(self.job.stages[i].steps)
         PyMem_Free(self.job.stages)
 
-    def run(self, isize rows, dict arrays, int threads=0):
-        """Take `rows` rows through the plan, a batch at a time."""
-        cdef char *bases[MOST_ARRAYS]
+    cdef int locate(self, isize rows, dict arrays, char **bases) except -1:
+        """Check the arrays and note their addresses, after the arena's."""
         cdef cnp.ndarray array
         cdef isize i
         for i in range(len(self.names)):
@@ -90,6 +80,12 @@ cdef class Plan:
             ):
                 raise SystemError(f"the array {self.names[i]!r} does not fit its plan")
             bases[1 + i] = cnp.PyArray_BYTES(array)
+        return 0
+
+    def run(self, isize rows, dict arrays, int threads=0):
+        """Take `rows` rows through the plan, a batch at a time."""
+        cdef char *bases[MOST_ARRAYS]
+        self.locate(rows, arrays, bases)
         cdef Job job = self.job
         job.bases, job.rows, job.threads = bases, rows, threads
         execute(&job)

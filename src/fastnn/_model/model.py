@@ -10,6 +10,7 @@ from .._arrays import Array, aligned_zeros
 from .._data.examples import Examples
 from .._data.rows import CHUNK_VALUES, Rows, slices
 from .._kernels.memory import aligned_bytes
+from .._kernels.plan import Plan
 from .._planner.steps import clock_for
 from . import plans
 from .architecture import Architecture
@@ -43,6 +44,13 @@ class Model:
             arrays["x"], arrays["y"] = x.take(chunk), y[chunk]
             plan.run(chunk.stop - chunk.start, arrays, self.threads)
         return y
+
+    def predictor(self, count: int) -> tuple[Plan, dict[str, Array]]:
+        """The plan that `outputs` runs on `count` rows of the network's type, and what it reads."""
+        architecture = self.architecture
+        capacity = plans.capacity(architecture, count)
+        plan, _ = plans.forward(architecture, architecture.dtype, None, capacity)
+        return plan, self._arrays_with_cache(None)
 
     def losses(self, examples: Examples) -> Iterator[tuple[Examples, Array, Array]]:
         """A part of the examples at a time, with each row's weighted loss and its outputs."""

@@ -1,7 +1,7 @@
 """Runs one of the planner's operations by itself, so that `ops` and networks share their steps."""
 
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -66,6 +66,19 @@ def _compile(
     backward: bool,
 ) -> tuple[Plan, Shape]:
     program = Program(dtype, capacity)
+    result_shape = write(program, operation, options, shape, weight_sizes, backward)
+    return program.compile(), result_shape
+
+
+def write(
+    program: Program,
+    operation: Operation,
+    options: tuple[Hashable, ...],
+    shape: Shape,
+    weight_sizes: Iterable[tuple[str, int]],
+    backward: bool = False,
+) -> Shape:
+    """Add the steps from "x" to "y", or from "dy" to "dx", and return the shape of y's rows."""
     x = Tensor(program.rows(int(np.prod(shape)), "x"), shape, needs_gradient=backward)
     weights = {
         name: Weight(
@@ -76,9 +89,9 @@ def _compile(
     y = operation(program, x, *options, **weights)
     if not backward:
         y.buffer.array = "y"
-        return program.compile(), y.shape
+        return y.shape
     y.gradient = program.rows(y.size, "dy")
     program.backward()
     assert x.gradient
     x.gradient.array = "dx"
-    return program.compile(), y.shape
+    return y.shape
