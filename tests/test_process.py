@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import sys
+import textwrap
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,7 @@ import pytest
 import threadpoolctl
 
 import fastnn as nn
-from fastnn._kernels import isa
+from fastnn._kernels import isa, threads
 from fastnn._kernels.process import cpu_quota
 
 from .checks import run_python, run_script
@@ -70,16 +71,17 @@ def test_first_imported_in_a_child_whose_parent_had_used_openmp():
     script = (
         FIT
         + """
-import ctypes, os
+import ctypes, os, sys
 idle = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None)
-ctypes.CDLL("libgomp.so.1").GOMP_parallel(idle, None, 2, 0)
+# Through the extension, to reach the runtime that it links: a wheel has its own.
+ctypes.CDLL(sys.argv[1]).GOMP_parallel(idle, None, 2, 0)
 if not os.fork():
     print(len(fit()), flush=True)
     os._exit(0)
 os.wait()
 """
     )
-    assert run_script(script) == "2"
+    assert run_python("-c", script, threads.__file__) == "2"
 
 
 @pytest.mark.parametrize("other", ["sklearn.ensemble", "torch"])
@@ -90,6 +92,44 @@ def test_import_order_does_not_matter_and_the_environment_is_left_alone(other, f
     ours = "before = dict(os.environ); result = fit(); assert before == dict(os.environ)"
     steps = [ours, f"import {other}"][:: 1 if fastnn_first else -1]
     assert run_script("\n".join([FIT, "import os", *steps, "print(result == fit())"])) == "True"
+
+
+def test_nothing_is_printed_and_no_global_state_changes(tmp_path):
+    script = """
+        import ctypes, ctypes.util, logging, os, pickle, random, signal, sys, warnings
+        import numpy as np, threadpoolctl
+
+        libm = ctypes.CDLL(ctypes.util.find_library("m"))
+        extension = ctypes.CDLL(sys.argv[1])  # which loads its OpenMP runtime, and runs nothing
+        tiny = np.float32(1e-40)
+
+        def state():
+            return {
+                "environment": (dict(os.environ), os.getcwd()),
+                "random": pickle.dumps((np.random.get_state(), random.getstate())),
+                "NumPy": (np.geterr(), np.get_printoptions()),
+                "warnings": (list(warnings.filters), warnings.showwarning),
+                "logging": (logging.root.level, list(logging.root.handlers)),
+                "signals": [signal.getsignal(number) for number in signal.valid_signals()],
+                "floats": (libm.fegetround(), (tiny * 2).tobytes()),
+                "pools": {p["filepath"]: p["num_threads"] for p in threadpoolctl.threadpool_info()},
+                "OpenMP": (extension.omp_get_dynamic(), extension.omp_get_max_active_levels()),
+            }
+
+        before = state()
+        os.dup2(1, 2)
+        import fastnn as nn
+
+        nn.set_num_threads(3)
+        x, y = np.eye(300), np.arange(300) % 2
+        net = nn.Network([nn.Dense(300), nn.ReLU(), nn.Dropout(0.1), nn.Dense(2)], 300, seed=None)
+        net.fit(x, y, epochs=2, batch_size=100, validation_fraction=0.2)
+        net.save(sys.argv[2])
+        nn.load(sys.argv[2]).evaluate(x, y)
+        nn.embedding.prepare(net, nn.ops.matmul(x, x))
+        print([name for name, value in state().items() if value != before[name]])
+    """
+    assert run_python("-c", textwrap.dedent(script), threads.__file__, tmp_path / "net") == "[]"
 
 
 def test_importing_loads_no_extras():
