@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import layers, ops
 from ._autoencoder import Autoencoder
-from ._config import get_num_threads, set_num_threads, show_config
+from ._config import get_include, get_num_threads, set_num_threads, show_config
 from ._loading import from_onnx, load
 from ._network import Network
 from ._optimizers import LBFGS, SGD, Adam, AdamW, Newton, Optimizer
@@ -19,6 +19,7 @@ from .layers import *  # noqa: F403
 if TYPE_CHECKING:
     from . import bayes as bayes
     from . import datasets as datasets
+    from . import embedding as embedding
     from . import plot as plot
     from . import reference as reference
     from .bayes import fit_logistic
@@ -44,6 +45,7 @@ __all__ = [
     "__version__",
     "fit_logistic",
     "from_onnx",
+    "get_include",
     "get_num_threads",
     "load",
     "ops",
@@ -55,7 +57,7 @@ __all__ += layers.__all__
 
 def __getattr__(name: str) -> Any:
     """These load on first use, so that importing fastnn is quick and needs no extras."""
-    if name in ("bayes", "datasets", "plot", "reference"):
+    if name in ("bayes", "datasets", "embedding", "plot", "reference"):
         return importlib.import_module(f"{__name__}.{name}")
     if name == "fit_logistic":
         return globals().setdefault(name, __getattr__("bayes").fit_logistic)

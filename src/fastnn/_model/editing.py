@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import aligned_copy, as_numbers
+from .._arrays import Array, aligned_copy, as_numbers
 from ..layers import Dense, Layer
 from ..layers._base import mapped
 from ..layers._products import Product
@@ -78,6 +78,17 @@ def with_head(
     return Model(new, state, model.threads)
 
 
+def untied_arrays(model: Model) -> dict[str, Array]:
+    """All its weights and statistics by name, with each tied layer's as if it had its own."""
+    architecture, state = model.architecture, model.state
+    arrays = named(state.weights, architecture.weights) | named(state.statistics, architecture.statistics)
+    for site in architecture.placed:
+        if isinstance(site.layer, Product) and site.layer.tied_to is not None:
+            weight = arrays[f"{site.layer.tied_to}.weight"]
+            arrays[f"{site.name}.weight"] = weight.T if isinstance(site.layer, Dense) else weight
+    return arrays
+
+
 def tail(model: Model, start: int) -> Model:
     """The layers from `start` on, as a model of their own. Tied ones get copies of their weights."""
     old = model.architecture
@@ -85,11 +96,7 @@ def tail(model: Model, start: int) -> Model:
     sites = {site.name: site for site in old.placed}
     new = Architecture(layers, sites[str(start - 1)].shape, old.loss, old.dtype, old.huber_delta)
     state, measured = State.initial(new, model.state.seed), set()
-    known = named(model.state.weights, old.weights) | named(model.state.statistics, old.statistics)
-    for name, site in sites.items():
-        if isinstance(site.layer, Product) and site.layer.tied_to is not None:
-            weight = known[f"{site.layer.tied_to}.weight"]
-            known[f"{name}.weight"] = weight.T if isinstance(site.layer, Dense) else weight
+    known = untied_arrays(model)
     for vector, slots in ((state.weights, new.weights), (state.statistics, new.statistics)):
         for name, slot in slots.items():
             first, _, rest = name.partition(".")

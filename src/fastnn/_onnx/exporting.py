@@ -9,9 +9,9 @@ from onnx import helper
 
 from .. import layers
 from .._arrays import Array
+from .._model.editing import untied_arrays
 from .._model.file import Path, write_whole
 from .._model.model import Model
-from .._model.state import named
 from .._model.trace import Placed
 from .._planner.window import Axis, Window, pair
 from .._version import __version__
@@ -29,8 +29,7 @@ def save(model: Model, path: Path) -> None:
             f"The weights take {state.weights.nbytes:,} bytes, but an ONNX file holds only 2 GiB; "
             "use save instead."
         )
-    arrays = named(state.weights, architecture.weights)
-    arrays |= named(state.statistics, architecture.statistics)
+    arrays = untied_arrays(model)
     writer, x = Writer(architecture.dtype), Value("x", architecture.input_shape)
     root = _Site(writer, arrays, {site.name: site for site in architecture.placed}, "")
     y = root.branch("", architecture.layers, x)
@@ -199,6 +198,7 @@ _LAYERS: dict[type[layers.Layer], _Export] = {
     layers.Dense: _dense,
     layers.Dropout: _dropout,
     layers.Flatten: _reshape,
+    layers.GaussianNoise: _pointwise("Identity"),
     layers.GELU: _pointwise("Gelu"),
     layers.GlobalAvgPool: _global_mean,
     layers.LeakyReLU: _pointwise("LeakyRelu", alpha="slope"),
@@ -209,6 +209,7 @@ _LAYERS: dict[type[layers.Layer], _Export] = {
     layers.Residual: _residual,
     layers.Sigmoid: _pointwise("Sigmoid"),
     layers.Softmax: _softmax,
+    layers.Sparsity: _pointwise("Identity"),
     layers.Standardize: _standardize,
     layers.Tanh: _pointwise("Tanh"),
     layers.Upsample2d: _upsample,
