@@ -34,7 +34,7 @@ class Oracle:
         self.layers, self.loss, self.dtype, self.seed = net.layers, net.loss, dtype, seed
         self.parameters = {name: value.astype(dtype) for name, value in net.parameters.items()}
         self.statistics = {name: value.astype(dtype) for name, value in net.statistics.items()}
-        self.moments, self.steps = {}, 0
+        self.moments, self.l2, self.steps = {}, {}, 0
 
     def forward(self, x, training=False):
         """The last layer's outputs, and the function from their gradient to x's."""
@@ -59,20 +59,24 @@ class Oracle:
         return x, backward
 
     def apply(self, layer, name, x, frozen):
-        def keep(dx, dweight=None, dbias=None):
-            for key, gradient in {f"{name}.weight": dweight, f"{name}.bias": dbias}.items():
+        tied_to = getattr(layer, "tied_to", None)
+        keys = f"{name if tied_to is None else tied_to}.weight", f"{name}.bias"
+        flip = np.transpose if tied_to is not None and isinstance(layer, nn.Dense) else np.asarray
+        self.l2.setdefault(keys[0], getattr(layer, "l2", 0))
+
+        def keep(dx, *gradients):
+            for key, gradient in zip(keys, gradients, strict=False):
                 if key in self.parameters and not frozen:
-                    self.gradients[key] = gradient.reshape(self.parameters[key].shape)
+                    own = flip(gradient).reshape(self.parameters[key].shape)
+                    self.gradients[key] = self.gradients.get(key, 0) + own
             return dx.reshape(x.shape)
 
-        weights = [
-            self.parameters[key]
-            for key in (f"{name}.weight", f"{name}.bias")
-            if key in self.parameters
-        ]
+        weights = [flip(self.parameters[key]) for key in keys if key in self.parameters]
         match layer:
             case nn.Flatten() | nn.Reshape():
                 return x.reshape(len(x), *getattr(layer, "shape", (-1,))), keep
+            case nn.GaussianNoise(frozen=True) | nn.Sparsity(weight=0):  # see test_autoencoder.py
+                return x, keep
             case nn.Standardize():
                 mean, scale = (self.statistics[f"{name}.{key}"] for key in ("mean", "scale"))
                 return (x - mean) * scale, lambda g: g * scale
@@ -159,14 +163,11 @@ class Oracle:
             clip = min(1, optimizer.clip_norm / (norm + 1e-6))
         for name, gradient in gradients.items():
             decay = optimizer.weight_decay * self.parameters[name]
+            gradient = clip * gradient + self.l2.get(name, 0) * self.parameters[name]
             if isinstance(optimizer, nn.AdamW):
-                self.parameters[name] -= rate * (
-                    decay + self.direction(name, clip * gradient, optimizer)
-                )
+                self.parameters[name] -= rate * (decay + self.direction(name, gradient, optimizer))
             else:
-                self.parameters[name] -= rate * self.direction(
-                    name, clip * gradient + decay, optimizer
-                )
+                self.parameters[name] -= rate * self.direction(name, gradient + decay, optimizer)
         for name, (momentum, *moments) in self.batch_moments.items():
             share = momentum / (1 - (1 - momentum) ** self.steps)
             for key, moment in zip(("mean", "variance"), moments, strict=True):

@@ -26,14 +26,21 @@ def variances(x):
 def test_a_linear_one_finds_the_principal_directions(images, tied):
     ae = nn.Autoencoder((8, 6), 4, None, tied=tied)
     ae.fit(images)
-    assert ae.reconstruction_error(images).mean() == pytest.approx(variances(images)[4:].sum() / 48, rel=1e-3)
+    assert ae.reconstruction_error(images).mean() == pytest.approx(
+        variances(images)[4:].sum() / 48, rel=1e-3
+    )
     assert len(ae.parameters) == 4 - tied
 
 
 @pytest.mark.parametrize("optimizer", [nn.LBFGS(), nn.Adam(nn.CosineDecay(0.01, epochs=3000))])
 def test_l2_shrinks_each_direction(images, optimizer):
     ae = nn.Autoencoder((8, 6), 1.0, None, l2=0.1, scale=1.0)
-    ae.fit(images, optimizer=optimizer, epochs=3000, batch_size=200 if isinstance(optimizer, nn.Adam) else None)
+    ae.fit(
+        images,
+        optimizer=optimizer,
+        epochs=3000,
+        batch_size=200 if isinstance(optimizer, nn.Adam) else None,
+    )
     v = variances(images).clip(1e-30)
     expected = (v * np.minimum(1, 0.1 / (2 * v)) ** 2).sum() / 48
     assert ae.reconstruction_error(images).mean() == pytest.approx(expected, rel=0.01)
@@ -53,12 +60,21 @@ def test_a_step_follows_the_documented_cost(images, tied, units, rng):
         code = expit(z @ first + first_bias)
         errors = code @ (first.T if tied else second[0]) + bias - z
         kl = stats.entropy([[0.1], [0.9]], [code.mean(axis=0), 1 - code.mean(axis=0)])
-        return (errors**2).sum(axis=1).mean() + 0.15 * sum((w**2).sum() for w in (first, *second)) + 2 * kl.sum()
+        return (
+            (errors**2).sum(axis=1).mean()
+            + 0.15 * sum((w**2).sum() for w in (first, *second))
+            + 2 * kl.sum()
+        )
 
     ae.fit(x, epochs=1, batch_size=200, optimizer=nn.SGD(1e-3))
     for name in names:
-        direction, gradient = rng.standard_normal(start[name].shape), (start[name] - ae.parameters[name]) * 48 / 1e-3
-        expected = slope(lambda value, name=name: cost(start | {name: value}), start[name], direction, 1e-5)
+        direction, gradient = (
+            rng.standard_normal(start[name].shape),
+            (start[name] - ae.parameters[name]) * 48 / 1e-3,
+        )
+        expected = slope(
+            lambda value, name=name: cost(start | {name: value}), start[name], direction, 1e-5
+        )
         rounding = 1e-15 * cost(start) / 1e-5  # of the difference quotient
         assert (gradient * direction).sum() == pytest.approx(expected, rel=1e-6, abs=rounding)
     history = ae.fit(x, epochs=3, optimizer=nn.LBFGS())
@@ -139,7 +155,9 @@ def test_saving_and_continuing(images, tmp_path):
     half.save(tmp_path / "fresh")
     half, seen = nn.load(tmp_path / "fresh"), []
     whole.fit(images, epochs=10)
-    half.fit(images, epochs=5, checkpoint=tmp_path / "ae", callbacks=[lambda ae, *_: seen.append(ae)])
+    half.fit(
+        images, epochs=5, checkpoint=tmp_path / "ae", callbacks=[lambda ae, *_: seen.append(ae)]
+    )
     assert seen == [half] * 5
     for ae in nn.load(tmp_path / "ae"), pickle.loads(pickle.dumps(half)):
         ae.fit(images, epochs=5)
@@ -168,7 +186,14 @@ def test_the_encoder_stacks_and_takes_a_head(images):
         ({"activation": "relu", "sparsity": 1}, "from 0 to 1"),
         ({"encoder": [nn.Dense(2)]}, "both encoder and decoder"),
         ({"encoder": [nn.Dense(2)], "decoder": [nn.Dense(5)]}, r"gives \(5,\).*Dense\(48\)"),
-        ({"encoder": [nn.Dense(3), nn.Dense(2)], "decoder": [nn.Dense(4), nn.Dense(48)], "tied": True}, "mirror"),
+        (
+            {
+                "encoder": [nn.Dense(3), nn.Dense(2)],
+                "decoder": [nn.Dense(4), nn.Dense(48)],
+                "tied": True,
+            },
+            "mirror",
+        ),
         ({"scale": 0}, "above 0"),
     ],
 )

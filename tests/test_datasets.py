@@ -167,3 +167,10 @@ def test_the_parts_of_a_set_are_not_taken_for_classes(tmp_path):
         save(tmp_path, name, GREY)
     with pytest.raises(ValueError, match="load each by itself"):
         datasets.load_image_folder(tmp_path)
+
+
+def test_a_folder_without_subfolders_is_one_class(tmp_path):
+    for name in "faces/2.png", "faces/10.png":
+        save(tmp_path, name, GREY)
+    x, y = datasets.load_image_folder(tmp_path / "faces")
+    assert (x.shape, y.tolist()) == ((2, 2, 3, 1), ["faces"] * 2)

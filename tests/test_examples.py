@@ -1,9 +1,13 @@
 import re
+from pathlib import Path
 
 import numpy as np
+import pytest
 
 from .checks import run_python
 from .test_datasets import idx_bytes
+
+SHARED = Path(__file__).parents[2] / "shared/data"
 
 
 def accuracy(output):
@@ -42,3 +46,56 @@ def test_initialization(tmp_path):
     assert max(*wide["glorot"], *narrowing["glorot"]) < 1e-6
     assert 0.25 < narrowing["fan_in"][0] < 4 < narrowing["fan_out"][0]
     assert narrowing["fan_in"][1] < 0.25 < narrowing["fan_out"][1] < 4
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        None,
+        "Iris.csv",
+        "iris.data",
+        "iris_r_write_csv.csv",
+        "iris_r_write_table.txt",
+        "iris_space_crlf.txt",
+        "iris_tab_id.tsv",
+    ],
+)
+def test_iris(name, tmp_path):
+    if name and not SHARED.exists():
+        pytest.skip("the iris files are not beside the checkout")
+    output = run_python(
+        "examples/iris.py", *([SHARED / "iris" / name] if name else []), "--out", tmp_path
+    )
+    assert (
+        output.count("[-0.763542 -1.583229 -1.163053  2.244301  1.810043], U = 21.356851, 2 of")
+        == 3
+    )
+
+
+def test_softmax(tmp_path):
+    gaps = re.findall(r"to (\S+) at 100,000", run_python("examples/softmax.py", "--out", tmp_path))
+    assert [float(gap) < 0.002 for gap in gaps] == [True, True]
+
+
+def test_curves(tmp_path):
+    errors = re.findall(r"RMSE (\S+)", run_python("examples/curves.py", "--out", tmp_path))
+    assert [float(error) < 0.02 for error in errors] == [True] * 4
+
+
+def test_two_classes(tmp_path):
+    assert (
+        float(
+            re.search(
+                r"accuracy: (\S+)%", run_python("examples/two_classes.py", "--out", tmp_path)
+            )[1]
+        )
+        > 88
+    )
+
+
+def test_faces(tmp_path):
+    lines = run_python("examples/faces.py", "--out", tmp_path).splitlines()[3:12]
+    errors, floors = np.array([line.split()[3:5] for line in lines], float).T
+    assert errors[0] < 1e-5
+    assert errors[1:] == pytest.approx(floors[1:], rel=0.02)
+    assert len(list(tmp_path.glob("faces*.png"))) == 3

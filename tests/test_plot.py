@@ -86,3 +86,13 @@ def test_decision_regions(mlp, blobs):
 def test_a_missing_extra_says_how_to_get_it():
     with pytest.raises(AssertionError, match="needs matplotlib; pip install matplotlib"):
         run_script("import sys, fastnn; sys.modules['matplotlib'] = None; fastnn.plot")
+
+
+def test_reconstructions_lie_under_their_originals(rng):
+    x, ae = rng.integers(256, size=(5, 6, 7)), nn.Autoencoder((6, 7), 3)
+    ae.fit(x, epochs=3)
+    panels = [ax for ax in nn.plot.reconstructions(ae, x, columns=3).axes if ax.get_visible()]
+    expected = np.concatenate([x[:3], ae.reconstruct(x[:3]), x[3:], ae.reconstruct(x[3:])])
+    shown = [ax.images[0].get_array() for ax in panels]
+    np.testing.assert_allclose(shown, ((expected - x.min()) / np.ptp(x)).clip(0, 1), atol=1e-5)
+    assert [ax.images[0].get_array().shape for ax in nn.plot.filters(ae).axes] == [(6, 7)] * 3

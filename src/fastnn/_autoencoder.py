@@ -20,12 +20,31 @@ from ._optimizers import LBFGS, Adam, MiniBatchOptimizer, Optimizer
 from ._options import one_of, real_number, whole_number
 from ._report import History, Report
 from .layers import (
-    GELU, BatchNorm, Dense, Dropout, Flatten, GaussianNoise, Layer, LeakyReLU, ReLU, Reshape, Sigmoid, Sparsity, Standardize, Tanh,
+    GELU,
+    BatchNorm,
+    Dense,
+    Dropout,
+    Flatten,
+    GaussianNoise,
+    Layer,
+    LeakyReLU,
+    ReLU,
+    Reshape,
+    Sigmoid,
+    Sparsity,
+    Standardize,
+    Tanh,
 )
 from .layers._base import checked_layers, mapped
 from .layers._products import Product
 
-ACTIVATIONS = {"sigmoid": Sigmoid, "tanh": Tanh, "relu": ReLU, "leaky_relu": LeakyReLU, "gelu": GELU}
+ACTIVATIONS = {
+    "sigmoid": Sigmoid,
+    "tanh": Tanh,
+    "relu": ReLU,
+    "leaky_relu": LeakyReLU,
+    "gelu": GELU,
+}
 MOST_FULL_BATCH_ROWS = 2000  # by default
 USUAL_STEPS = 10_000  # of a mini-batch optimiser
 
@@ -34,8 +53,8 @@ class Autoencoder:
     """Learns to reconstruct its input from a code.
 
     It centres each feature and divides by `scale`, and undoes both at the output. In those inner
-    units it minimises the mean over rows of the summed squared error, plus ``l2 / 2 * Σ w²`` without
-    the biases, plus ``sparsity * Σ KL(sparsity_target ‖ a code unit's mean)``.
+    units it minimises the mean over rows of the summed squared error, plus ``l2 / 2 * Σ w²``
+    without the biases, plus ``sparsity * Σ KL(sparsity_target ‖ a code unit's mean)``.
 
     Parameters
     ----------
@@ -85,7 +104,9 @@ class Autoencoder:
         inward += [GaussianNoise(noise)] if real_number(noise, "noise") else []
         inward += [Dropout(dropout)] if real_number(dropout, "dropout", 0, 1) else []
         if encoder is None and decoder is None:
-            encoder, decoder = _one_hidden_layer(size, 0.03 if latent is None else latent, activation)
+            encoder, decoder = _one_hidden_layer(
+                size, 0.03 if latent is None else latent, activation
+            )
         elif encoder is None or decoder is None or latent is not None or activation != "sigmoid":
             raise ValueError("Pass both encoder and decoder, or else latent and activation.")
         elif len(shape) > 1:
@@ -95,7 +116,10 @@ class Autoencoder:
         # A network's "mse" is the mean over the features, not their sum, so penalties shrink alike.
         if real_number(sparsity, "sparsity"):
             if not isinstance(inward[-1], Sigmoid):
-                raise ValueError('sparsity needs a code from 0 to 1; use activation="sigmoid", or end the encoder with Sigmoid().')
+                raise ValueError(
+                    'sparsity needs a code from 0 to 1; use activation="sigmoid", '
+                    "or end the encoder with Sigmoid()."
+                )
             outward.insert(0, Sparsity(sparsity / size, sparsity_target))
         layers = (*inward, *(_tied(inward, outward) if tied else outward))
         if real_number(l2, "l2"):
@@ -103,13 +127,20 @@ class Autoencoder:
         model = Network(layers, shape, "mse", dtype=dtype, seed=seed, threads=threads)._model
         if model.architecture.outputs != size:
             raise ValueError(
-                f"The decoder gives {model.architecture.placed[-2].shape}, but the input is {shape}; make it end in that shape, or in Dense({size})."
+                f"The decoder gives {model.architecture.placed[-2].shape}, "
+                f"but the input is {shape}; make it end in that shape, or in Dense({size})."
             )
-        rule = one_of(scale, "scale", ("range", "std")) if isinstance(scale, str) else real_number(scale, "scale", strictly=True)
+        rule = (
+            one_of(scale, "scale", ("range", "std"))
+            if isinstance(scale, str)
+            else real_number(scale, "scale", strictly=True)
+        )
         self.__setstate__(holding(model.with_state(coder=Coder(len(inward), rule))))
 
     def __repr__(self) -> str:
-        return f"Autoencoder from {self.input_shape} to a code of {self.code_shape}\n{self.network!r}"
+        return (
+            f"Autoencoder from {self.input_shape} to a code of {self.code_shape}\n{self.network!r}"
+        )
 
     @property
     def network(self) -> Network:
@@ -164,7 +195,9 @@ class Autoencoder:
             noisy = any(isinstance(site.layer, unfit) for site in net._model.architecture.placed)
             optimizer = Adam() if noisy or batch_size or count > MOST_FULL_BATCH_ROWS else LBFGS()
         if epochs is None and isinstance(optimizer or net.optimizer, MiniBatchOptimizer):
-            steps = max(1, count // whole_number(32 if batch_size is None else batch_size, "batch_size"))
+            steps = max(
+                1, count // whole_number(32 if batch_size is None else batch_size, "batch_size")
+            )
             epochs = min(max(10, USUAL_STEPS // steps), 1000)
         return net.fit(
             x,
@@ -172,7 +205,9 @@ class Autoencoder:
             epochs=epochs,
             batch_size=batch_size,
             optimizer=optimizer,
-            validation_data=None if validation_data is None else (validation_data, self._targets(validation_data, "validation_data")),
+            validation_data=None
+            if validation_data is None
+            else (validation_data, self._targets(validation_data, "validation_data")),
             callbacks=[self._told(callback) for callback in callbacks],
             **options,
         )
@@ -219,7 +254,10 @@ class Autoencoder:
         if not split or split[0] is not model:
             assert model.state.coder
             cut = model.state.coder.encoder_layers
-            split = self._split = model, (editing.with_head(model, (), cut, None, "mse"), editing.tail(model, cut))
+            split = self._split = (
+                model,
+                (editing.with_head(model, (), cut, None, "mse"), editing.tail(model, cut)),
+            )
         return split[1]
 
     def _targets(self, x: ArrayLike, name: str = "x") -> ArrayLike:
@@ -230,22 +268,34 @@ class Autoencoder:
         return (lambda _, *news: callback(self, *news)) if callable(callback) else callback
 
 
-def _one_hidden_layer(size: int, latent: int | float, activation: str | None) -> tuple[list[Layer], list[Layer]]:
+def _one_hidden_layer(
+    size: int, latent: int | float, activation: str | None
+) -> tuple[list[Layer], list[Layer]]:
     if isinstance(latent, numbers.Integral):
         units = whole_number(latent, "latent")
     elif real_number(latent, "latent", strictly=True) > 1:
-        raise ValueError(f"A float latent is a share of the input, up to 1.0, but got {latent}; for units, pass an int.")
+        raise ValueError(
+            f"A float latent is a share of the input, up to 1.0, but got {latent}; for units, "
+            "pass an int."
+        )
     else:
         units = max(1, round(latent * size))
-    bend = [] if activation is None else [ACTIVATIONS[one_of(activation, "activation", ACTIVATIONS)]()]
+    bend = (
+        [] if activation is None else [ACTIVATIONS[one_of(activation, "activation", ACTIVATIONS)]()]
+    )
     return [Dense(units), *bend], [Dense(size)]
 
 
 def _tied(inward: list[Layer], outward: list[Layer]) -> list[Layer]:
     owners = [number for number, layer in enumerate(inward) if isinstance(layer, Product)]
     if len(owners) != sum(isinstance(layer, Product) for layer in outward):
-        raise ValueError("tied=True needs as many layers with weights in the decoder as in the encoder.")
-    return [replace(layer, tied_to=owners.pop()) if isinstance(layer, Product) else layer for layer in outward]
+        raise ValueError(
+            "tied=True needs as many layers with weights in the decoder as in the encoder."
+        )
+    return [
+        replace(layer, tied_to=owners.pop()) if isinstance(layer, Product) else layer
+        for layer in outward
+    ]
 
 
 def _with_l2(layer: Layer, l2: float) -> Layer:

@@ -44,5 +44,3 @@ def from_onnx(path: str | os.PathLike[str], *, loss: str | None = None) -> Netwo
     from . import _onnx
 
     return holding(_onnx.load(path, loss))
-
-

@@ -20,7 +20,14 @@ with needing("matplotlib", "fastnn.plot"):
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator
 
-__all__ = ["confusion_matrix", "decision_regions", "filters", "image_grid", "learning_curves", "reconstructions"]
+__all__ = [
+    "confusion_matrix",
+    "decision_regions",
+    "filters",
+    "image_grid",
+    "learning_curves",
+    "reconstructions",
+]
 
 MOST_IMAGES = 400
 MOST_CLASSES = 200
@@ -139,7 +146,7 @@ def image_grid(
 
 
 def reconstructions(autoencoder: Autoencoder, images: ArrayLike, *, columns: int = 10) -> Figure:
-    """Rows of up to 200 images, each above its reconstruction, on the originals' scale of brightness."""
+    """Up to 200 images, each above its reconstruction, on the originals' scale of brightness."""
     originals = _images(images, MOST_IMAGES // 2)
     copies = autoencoder.reconstruct(images).reshape(originals.shape)
     columns = min(whole_number(columns, "columns"), len(originals))
@@ -152,7 +159,9 @@ def reconstructions(autoencoder: Autoencoder, images: ArrayLike, *, columns: int
     return figure
 
 
-def filters(net: Network | Autoencoder, layer: int | str | None = None, *, columns: int | None = None) -> Figure:
+def filters(
+    net: Network | Autoencoder, layer: int | str | None = None, *, columns: int | None = None
+) -> Figure:
     """A layer's weights, by default the first layer's that has any, with a picture for each unit.
 
     Blue is negative and red positive; filters of three channels are shown in colour, and those of

@@ -14,7 +14,10 @@ each_solver = pytest.mark.parametrize("solver", ["newton", "lbfgs", "gradient"])
 @each_solver
 def test_two_points(solver):
     post = nn.fit_logistic([-1, 1], [0, 1], prior_scale=1, fit_intercept=False, solver=solver)
-    assert (post.coef[0], post.coef_std[0]) == (pytest.approx(0.674832, abs=1e-6), pytest.approx(0.8313, abs=1e-4))
+    assert (post.coef[0], post.coef_std[0]) == (
+        pytest.approx(0.674832, abs=1e-6),
+        pytest.approx(0.8313, abs=1e-4),
+    )
     with pytest.raises(ValueError, match="separation"):
         nn.fit_logistic([-1, 1], [0, 1], prior_scale=np.inf, fit_intercept=False, solver=solver)
 
@@ -132,18 +135,22 @@ def test_sparse_formats_and_repeated_entries(rng):
     starts = np.searchsorted(np.sort(rows), np.arange(51))
     untidy = sparse.csr_matrix((x.data, columns[rows.argsort()], starts), x.shape)
     for given in x, x.tocsc(), x.tolil(), untidy:
-        assert_close(nn.fit_logistic(given, y).predict_proba(given), expected.predict_proba(x), 1e-9)
+        assert_close(
+            nn.fit_logistic(given, y).predict_proba(given), expected.predict_proba(x), 1e-9
+        )
     assert untidy.nnz == 90
 
 
 @pytest.fixture
 def frame(rng):
-    return pd.DataFrame({
-        "age": rng.normal(50, 9, 90),
-        "dose": pd.Categorical(rng.choice(["low", "high"], 90), ["none", "low", "high"]),
-        "site": rng.choice(["b", "c", "a"], 90),
-        "smokes": rng.random(90) < 0.4,
-    })
+    return pd.DataFrame(
+        {
+            "age": rng.normal(50, 9, 90),
+            "dose": pd.Categorical(rng.choice(["low", "high"], 90), ["none", "low", "high"]),
+            "site": rng.choice(["b", "c", "a"], 90),
+            "smokes": rng.random(90) < 0.4,
+        }
+    )
 
 
 def test_a_data_frame_becomes_named_indicators(frame, rng):

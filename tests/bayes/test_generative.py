@@ -16,7 +16,9 @@ def draw(family, rows):
     y = rng.choice(3, rows, p=SHARES)
     if family == "exponential":
         return rng.exponential(MEANS[y]), y
-    return MEANS[y] + rng.standard_normal((rows, 3)) @ rng.uniform(-1, 1, (3, 3)) + rng.standard_normal((rows, 3)), y
+    return MEANS[y] + rng.standard_normal((rows, 3)) @ rng.uniform(
+        -1, 1, (3, 3)
+    ) + rng.standard_normal((rows, 3)), y
 
 
 def chances(layer, x):

@@ -13,9 +13,13 @@ from .problems import drawn
 def test_one_layer_is_logistic_regression(classes, rng):
     (x, y), counts = drawn(80, 3, classes), rng.integers(1, 4, 80)
     loss = "binary_cross_entropy" if classes == 2 else "cross_entropy"
-    net = nn.Network([nn.Dense(1 if classes == 2 else classes, bias=False)], 3, loss, dtype="float64")
+    net = nn.Network(
+        [nn.Dense(1 if classes == 2 else classes, bias=False)], 3, loss, dtype="float64"
+    )
     expected = nn.fit_logistic(x, y, prior_scale=2, fit_intercept=False, sample_weight=counts)
-    net.fit(x, y, sample_weight=counts, optimizer=nn.Newton(weight_decay=1 / 4 / counts.sum(), tol=0))
+    net.fit(
+        x, y, sample_weight=counts, optimizer=nn.Newton(weight_decay=1 / 4 / counts.sum(), tol=0)
+    )
     post = net.laplace(x, y, 2, sample_weight=counts)
     assert_close(post.predict_proba(3 * x), expected.predict_proba(3 * x), 1e-6)
     assert post.log_evidence == pytest.approx(expected.log_evidence)
@@ -36,14 +40,23 @@ def test_one_layer_is_bayesian_linear_regression(weights, rng):
     assert (mean == net.predict(40 * x)).all()
     for k, (noise, size) in enumerate(zip(post.noise_std, y.std(axis=0), strict=True)):
         covariance = np.linalg.inv(rows.T @ rows / noise**2 + np.eye(4) / size**2)
-        assert_close(std[:, k], np.sqrt(np.einsum("ij,jk,ik->i", far, covariance, far) + noise**2), 1e-9)
+        assert_close(
+            std[:, k], np.sqrt(np.einsum("ij,jk,ik->i", far, covariance, far) + noise**2), 1e-9
+        )
         marginal = size**2 * rows @ rows.T + noise**2 * np.eye(400)
         evidence += stats.multivariate_normal(cov=marginal).logpdf(y[:, k] - y[:, k].mean())
     assert post.log_evidence == pytest.approx(evidence, abs=0.01)
 
 
 def test_a_convolutional_network_against_finite_differences(rng):
-    layers = [nn.Conv1d(3, 3), nn.BatchNorm(), nn.Tanh(), nn.Dropout(), nn.Dense(2, frozen=True), nn.Dense(3)]
+    layers = [
+        nn.Conv1d(3, 3),
+        nn.BatchNorm(),
+        nn.Tanh(),
+        nn.Dropout(),
+        nn.Dense(2, frozen=True),
+        nn.Dense(3),
+    ]
     net = nn.Network(layers, (5, 2), "binary_cross_entropy", dtype="float64")
     x, y = rng.standard_normal((30, 5, 2)), rng.integers(2, size=(30, 3))
     net.fit(x, y)
@@ -54,7 +67,9 @@ def test_a_convolutional_network_against_finite_differences(rng):
             columns.append((net(x) - logits).ravel() / 1e-7)
         net.set_parameters({name: value})
     jacobian, p = np.transpose(columns), expit(logits).ravel()
-    covariance = np.linalg.inv((jacobian.T * p * (1 - p)) @ jacobian + np.eye(len(columns)) / 1.5**2)
+    covariance = np.linalg.inv(
+        (jacobian.T * p * (1 - p)) @ jacobian + np.eye(len(columns)) / 1.5**2
+    )
     variances = np.einsum("ij,jk,ik->i", jacobian, covariance, jacobian).reshape(30, 3)
     assert_close(post.predict_proba(x), expit(logits / np.sqrt(1 + np.pi / 8 * variances)), 1e-6)
 

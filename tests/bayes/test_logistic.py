@@ -32,7 +32,9 @@ def assert_matches_reference(post, x, y, tolerance=1e-7, **options):
 def test_iris(solver):
     x, y, test_x, test_y = iris()
     post = nn.fit_logistic(x, y, prior_scale=1, solver=solver, fit_intercept=False)
-    assert post.coef == pytest.approx([-0.763542, -1.583229, -1.163053, 2.244301, 1.810043], abs=6e-7)
+    assert post.coef == pytest.approx(
+        [-0.763542, -1.583229, -1.163053, 2.244301, 1.810043], abs=6e-7
+    )
     assert post.coef_std == pytest.approx([0.9543, 0.5271, 0.7355, 0.6214, 0.8158], abs=5e-5)
     assert post.log_evidence == pytest.approx(-25.4429, abs=5e-5)
     for scale, objective, errors in (1, 21.356851, 2), (10, 4.90454, 2), (0.1, 40.664667, 19):
@@ -42,8 +44,12 @@ def test_iris(solver):
 
 
 @given(
-    rows=st.integers(8, 700), columns=st.integers(1, 70), classes=st.sampled_from([2, 2, 3, 6]),
-    intercept=st.booleans(), weighted=st.booleans(), layout=st.sampled_from(["C", "F", "sparse", "half sparse"]),
+    rows=st.integers(8, 700),
+    columns=st.integers(1, 70),
+    classes=st.sampled_from([2, 2, 3, 6]),
+    intercept=st.booleans(),
+    weighted=st.booleans(),
+    layout=st.sampled_from(["C", "F", "sparse", "half sparse"]),
 )
 def test_against_the_reference(rows, columns, classes, intercept, weighted, layout):
     (x, y), rng = drawn(rows, columns, classes), np.random.default_rng(1)
@@ -51,8 +57,10 @@ def test_against_the_reference(rows, columns, classes, intercept, weighted, layo
         x[2:] *= rng.random(x[2:].shape) < (0.08 if layout == "sparse" else 0.5)
     shape = (columns, classes)[: 1 + (classes > 2)]
     options = {
-        "prior_scale": rng.uniform(0.3, 3, shape), "prior_mean": rng.normal(0, 0.3, shape),
-        "fit_intercept": intercept, "sample_weight": rng.uniform(0.1, 3, rows) if weighted else None,
+        "prior_scale": rng.uniform(0.3, 3, shape),
+        "prior_mean": rng.normal(0, 0.3, shape),
+        "fit_intercept": intercept,
+        "sample_weight": rng.uniform(0.1, 3, rows) if weighted else None,
     }
     given_x = sparse.csr_array(x) if "sparse" in layout else np.asarray(x, order=layout)
     assert_matches_reference(nn.fit_logistic(given_x, y, **options), x, y, **options)
@@ -60,7 +68,15 @@ def test_against_the_reference(rows, columns, classes, intercept, weighted, layo
 
 @pytest.mark.parametrize("name", isa.AVAILABLE[1:])
 def test_the_other_instruction_sets(name):
-    run_python("-m", "pytest", "-q", __file__, "-k", "iris or against_the_reference or large", FASTNN_ISA=name)
+    run_python(
+        "-m",
+        "pytest",
+        "-q",
+        __file__,
+        "-k",
+        "iris or against_the_reference or large",
+        FASTNN_ISA=name,
+    )
 
 
 def test_the_references_derivatives(rng):
@@ -71,8 +87,12 @@ def test_the_references_derivatives(rng):
         return reference.logistic_objective(x, np.eye(3)[y], coef, mean, mean**2, np.arange(30.0))
 
     _, gradient, hessian = objective(coef)
-    assert slope(lambda c: objective(c)[0], coef, direction) == pytest.approx(gradient @ direction.ravel())
-    assert_close(slope(lambda c: objective(c)[1], coef, direction), hessian @ direction.ravel(), 1e-7)
+    assert slope(lambda c: objective(c)[0], coef, direction) == pytest.approx(
+        gradient @ direction.ravel()
+    )
+    assert_close(
+        slope(lambda c: objective(c)[1], coef, direction), hessian @ direction.ravel(), 1e-7
+    )
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
@@ -113,7 +133,9 @@ def test_weights_count_as_repeats(rng):
     weighted = nn.fit_logistic(x, y, sample_weight=counts)
     repeated = nn.fit_logistic(x.repeat(counts, axis=0), y.repeat(counts))
     assert_close(weighted.covariance, repeated.covariance, 1e-8)
-    assert (weighted.bic, weighted.log_evidence) == pytest.approx((repeated.bic, repeated.log_evidence))
+    assert (weighted.bic, weighted.log_evidence) == pytest.approx(
+        (repeated.bic, repeated.log_evidence)
+    )
 
 
 def test_the_positive_class():
@@ -132,7 +154,12 @@ def test_the_positive_class():
 @pytest.mark.parametrize("intercept", [False, True])
 def test_a_step_size_makes_textbook_steps(intercept):
     x, y = drawn(60, 3)
-    options = {"prior_scale": 2, "solver": "gradient", "fit_intercept": intercept, "step_size": 1e-3}
+    options = {
+        "prior_scale": 2,
+        "solver": "gradient",
+        "fit_intercept": intercept,
+        "step_size": 1e-3,
+    }
     with pytest.warns(nn.bayes.ConvergenceWarning):
         first, second = (nn.fit_logistic(x, y, max_iter=n, **options) for n in (5, 6))
     errors = first.predict_proba(x, method="map")[:, 1] - y
@@ -160,7 +187,16 @@ def test_the_result_is_immutable_and_pickles():
     x, y = drawn(50, 3, 3)
     post = nn.fit_logistic(x, y)
     before = post.summary()
-    for name in "coef", "intercept", "mean", "std", "covariance", "classes", "prior_mean", "prior_scale":
+    for name in (
+        "coef",
+        "intercept",
+        "mean",
+        "std",
+        "covariance",
+        "classes",
+        "prior_mean",
+        "prior_scale",
+    ):
         getattr(post, name)[...] = 0
         with pytest.raises(AttributeError):
             setattr(post, name, 0)

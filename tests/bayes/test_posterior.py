@@ -12,7 +12,7 @@ from .problems import drawn, iris
 
 @pytest.mark.parametrize("classes", [2, 3])
 def test_the_evidence_is_near_the_integral(classes):
-    """By importance sampling. With three classes, the density is over the intercepts' differences."""
+    """By importance sampling. With three classes, the intercepts count by their differences."""
     x, y = drawn(2000, 2, classes)
     post = nn.fit_logistic(x, y, prior_scale=0.7, prior_mean=0.2)
     lines = 1 if classes == 2 else classes
@@ -34,7 +34,9 @@ def test_the_evidence_is_near_the_integral(classes):
 def test_the_evidence_chooses_the_scale():
     x, y = drawn(200, 8)
     post = nn.fit_logistic(x, y, prior_scale="evidence")
-    others = [nn.fit_logistic(x, y, prior_scale=post.prior_scale * f) for f in (1, 0.01, 0.97, 1.03, 50)]
+    others = [
+        nn.fit_logistic(x, y, prior_scale=post.prior_scale * f) for f in (1, 0.01, 0.97, 1.03, 50)
+    ]
     assert post.log_evidence == pytest.approx(others[0].log_evidence)
     assert post.log_evidence > max(other.log_evidence for other in others[1:])
 
@@ -61,13 +63,15 @@ def test_moderation_of_many_classes_is_near_the_mean_over_draws():
     x, y = drawn(60, 3, 4)
     post, rows = nn.fit_logistic(x, y), np.c_[2 * x, np.ones(60)]
     expected = softmax(rows @ post.sample(20_000).reshape(-1, 4, 4), axis=2).mean(axis=0)
-    errors = [np.abs(post.predict_proba(2 * x, method) - expected).mean() for method in ("laplace", "map")]
+    errors = [
+        np.abs(post.predict_proba(2 * x, method) - expected).mean() for method in ("laplace", "map")
+    ]
     assert errors[0] < min(0.015, errors[1] / 3)
 
 
 def test_draws_have_a_strong_correlation():
     """The posterior's precision is I/σ² + n/4·vvᵀ at 0, where these rows leave it."""
-    reach = np.sqrt((1 / 0.1 - 1 / 1.9))
+    reach = np.sqrt(1 / 0.1 - 1 / 1.9)
     post = nn.fit_logistic([[reach, -reach]] * 2, [0, 1], prior_scale=1.9**0.5, fit_intercept=False)
     assert_close(post.covariance, np.array([[1, 0.9], [0.9, 1]]))
     assert_close(np.cov(post.sample(100_000).T), post.covariance, 0.02)

@@ -68,6 +68,21 @@ CASES = {
         [Dense(333), ReLU(), Dense(270), ReLU(), nn.Dropout(0.7), Dense(200), ReLU(), Dense(10)],
     ),
     "wide and smooth": Case((260,), 40, [Dense(530), nn.Sigmoid(), Dense(260, bias=False)], "mse"),
+    "tied": Case(
+        (9, 7, 3),
+        20,
+        [
+            nn.GaussianNoise(0.1, frozen=True),
+            Conv2d(5, 3, l2=0.2),
+            Dense(400, l2=0.1),
+            nn.Sigmoid(),
+            nn.Sparsity(0.0),
+            Dense(175, tied_to=2),
+            nn.Reshape((7, 5, 5)),
+            nn.ConvTranspose2d(3, 3, tied_to=1),
+        ],
+        "mse",
+    ),
     "many rows": Case((5,), 9000, [Dense(70), ReLU(), Dense(60), nn.Tanh(), Dense(1)], "huber"),
     "batch norm": Case(
         (12, 11, 3),

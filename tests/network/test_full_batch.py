@@ -26,20 +26,30 @@ def rosenbrock(x):
 
 def test_lbfgs_keeps_up_with_scipys():
     start, calls = np.tile([-1.2, 1], 20), []
-    theirs = optimize.minimize(optimize.rosen, start, jac=optimize.rosen_der, method="L-BFGS-B", tol=1e-15)
-    iterates = lbfgs(lambda x: calls.append(x) or rosenbrock(x), rosenbrock(start), Memory(40, float, 10))
-    ours = next(iterate.point for iterate in iterates if iterate.point.value <= max(theirs.fun, 1e-18))
+    theirs = optimize.minimize(
+        optimize.rosen, start, jac=optimize.rosen_der, method="L-BFGS-B", tol=1e-15
+    )
+    iterates = lbfgs(
+        lambda x: calls.append(x) or rosenbrock(x), rosenbrock(start), Memory(40, float, 10)
+    )
+    ours = next(
+        iterate.point for iterate in iterates if iterate.point.value <= max(theirs.fun, 1e-18)
+    )
     assert_close(ours.x, theirs.x, 1e-6)
     assert len(calls) < 1.2 * theirs.nfev
 
 
 def test_each_step_is_scipys_two_loop_direction_and_meets_wolfes_conditions():
-    iterates = list(itertools.islice(lbfgs(rosenbrock, rosenbrock(np.zeros(9)), Memory(9, float, 4)), 25))
+    iterates = list(
+        itertools.islice(lbfgs(rosenbrock, rosenbrock(np.zeros(9)), Memory(9, float, 4)), 25)
+    )
     xs, gradients = (np.array([iterate.point[i] for iterate in iterates]) for i in (0, 2))
     s, y = np.diff(xs, axis=0), np.diff(gradients, axis=0)
     for i in range(1, 24):
         scale, kept = (s[i - 1] @ y[i - 1]) / (y[i - 1] @ y[i - 1]), slice(max(0, i - 4), i)
-        direction = -scale * optimize.LbfgsInvHessProduct(s[kept] / scale, y[kept]).matvec(gradients[i])
+        direction = -scale * optimize.LbfgsInvHessProduct(s[kept] / scale, y[kept]).matvec(
+            gradients[i]
+        )
         assert_close(s[i], iterates[i + 1].step * direction, 1e-9)
         assert iterates[i + 1].point.value <= iterates[i].point.value + 1e-4 * gradients[i] @ s[i]
         assert abs(gradients[i + 1] @ s[i]) <= 0.9 * abs(gradients[i] @ s[i])
@@ -71,7 +81,10 @@ def test_a_tanh_network_fits_a_curve(kind, loss, dtype):
 
 
 def test_newton_solves_least_squares_in_a_few_steps(rng):
-    x, y = rng.standard_normal((100, 5)) @ rng.standard_normal((5, 5)), rng.standard_normal((100, 2))
+    x, y = (
+        rng.standard_normal((100, 5)) @ rng.standard_normal((5, 5)),
+        rng.standard_normal((100, 2)),
+    )
     net = nn.Network([nn.Dense(2)], 5, "mse", dtype="float64")
     net.fit(x, y, optimizer=nn.Newton(), epochs=12)
     rows = np.c_[x, np.ones(100)]
@@ -109,7 +122,12 @@ def test_frozen_layers_stay_and_early_stopping_works(kind, blobs, mlp):
     base = mlp(3, "cross_entropy", nn.BatchNorm(), nn.Dropout())
     base.fit(*blobs, epochs=1)
     net = base.with_head([nn.Dense(3)])
-    history = net.fit(*blobs, optimizer=kind(weight_decay=1e-6), validation_fraction=0.3, early_stopping=nn.EarlyStopping(2))
+    history = net.fit(
+        *blobs,
+        optimizer=kind(weight_decay=1e-6),
+        validation_fraction=0.3,
+        early_stopping=nn.EarlyStopping(2),
+    )
     assert (net.parameters["1.weight"] == base.parameters["1.weight"]).all()
     assert len(history.loss) <= history.best_epoch + 2
     assert net.evaluate(*blobs).accuracy > 0.9

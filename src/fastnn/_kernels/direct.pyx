@@ -116,18 +116,3 @@ def matmul(cnp.ndarray a, cnp.ndarray b, cnp.ndarray bias=None):
     stages[1] = Stage(&steps[1], 1, 0, 1, sum_slabs.work * shares * m * n)
     run(stages, 2, m, shares * slab)
     return result
-
-
-cdef kernel gram = find_kernel("add_gram", 8)
-
-
-def add_gram(cnp.ndarray total, cnp.ndarray rows):
-    """total += rows.T @ rows, on and above the diagonal, for contiguous matrices of doubles."""
-    cdef isize count = rows.shape[0], side = rows.shape[1]
-    if not (conform((total, rows), False) and cnp.PyArray_NBYTES(total) == 8 * side * side):
-        raise SystemError("the rows do not fit their Gram matrix")
-    cdef Step step
-    multiply.start(&step, rows)
-    step.run, step.arrays.y, step.options.inputs = gram, cnp.PyArray_DATA(total), side
-    cdef Stage stage = Stage(&step, 1, 0, 1, <double>count * side * side)
-    run(&stage, 1, count, 0)

@@ -21,6 +21,7 @@ cdef extern from "kernel.h" nogil:
     # Only the arrays that Cython sets by name; plans find the rest in OPERAND_NAMES.
     ctypedef struct step_arrays:
         void *x
+        void *other
         void *y
         void *dx
         void *dy

@@ -12,7 +12,6 @@ class Regression:
     def model(
         self,
         labels: _Array,
-        constant: float | None,
         rotation: _Array | None,
         prior_mean: _Array,
         precision: _Array,

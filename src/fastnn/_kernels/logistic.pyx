@@ -28,7 +28,6 @@ cdef extern from "logistic.h":
         const double *center
         const double *scale
         const double *rotation
-        double constant
         const double *prior_mean
         const double *precision
         isize band
@@ -57,7 +56,10 @@ cdef kernel moments = find_kernel("column_moments", 8), sum_slabs = find_kernel(
 
 @cython.final
 cdef class Regression:
-    """x is an aligned matrix of one of `SOURCES`, or canonical sparse rows of doubles."""
+    """x is an aligned matrix of one of `SOURCES`, or canonical sparse rows of doubles.
+
+    With an intercept, `scale` is one longer than `center`.
+    """
 
     cdef regression problem
     cdef isize rows, stored  # values in x
@@ -68,7 +70,7 @@ cdef class Regression:
         cdef cnp.ndarray dense
         self.arrays = [x]
         self.rows, r.columns = x.shape
-        r.features = r.columns
+        r.features = len(scale)
         r.source = SOURCES.index(x.dtype)
         if cnp.PyArray_Check(x):
             dense, self.stored = x, self.rows * r.columns
@@ -81,14 +83,16 @@ cdef class Regression:
             r.row_starts = <const int64_t *>self.hold(x.indptr, cnp.NPY_INT64, self.rows + 1)
             r.positions = <const int32_t *>self.hold(x.indices, cnp.NPY_INT32, self.stored)
         r.row_weights = self.doubles(weights, self.rows)
-        r.center, r.scale = self.doubles(center, r.columns), self.doubles(scale, r.columns)
+        padded = np.zeros((2, (r.features + 7) // 8 * 8))
+        padded[0, :r.features] = -1  # which is the intercept's
+        padded[0, :r.columns], padded[1, :r.features] = center, scale
+        r.center = self.doubles(padded, 0)
+        r.scale = r.center + <isize>padded.shape[1]
 
-    def model(self, labels, constant, rotation, prior_mean, precision):
-        """Complete the problem, before `evaluate`. `constant` and `rotation` may be None."""
+    def model(self, labels, rotation, prior_mean, precision):
+        """Complete the problem, before `evaluate`. `rotation` may be None."""
         cdef regression *r = &self.problem
-        r.logits, r.features, r.band = precision.shape[1:]
-        assert r.features == r.columns + (constant is not None)
-        r.constant = constant or 0
+        r.logits, _, r.band = precision.shape[1:]
         r.labels = <const int32_t *>self.hold(labels, cnp.NPY_INT32, self.rows)
         r.rotation = self.doubles(rotation, r.features * r.features)
         r.prior_mean = self.doubles(prior_mean, r.logits * r.features)
@@ -136,10 +140,10 @@ cdef class Regression:
 
     cdef regression_pass start(self, isize every, bint hessian) noexcept:
         """A block stays in L1, unless it must be deep to repay adding to the Hessian."""
-        cdef isize stride = (self.problem.features + 7) // 8 * 8
+        cdef isize stride = 8 * ((self.problem.features + 7) // 8 | 1)  # odd lines use every set
         cdef isize block = 128 if hessian or self.problem.stay_sparse else 8
         return regression_pass(
-            &self.problem, every, hessian, max(block, min(128, 3072 // stride // 8 * 8)), stride
+            &self.problem, every, hessian, max(block, min(128, 2304 // stride // 8 * 8)), stride
         )
 
     cdef cnp.ndarray run(
@@ -149,7 +153,8 @@ cdef class Regression:
         cdef isize rows = (self.rows + job.every - 1) // job.every, shares = 1
         cdef isize slab = (8 * size + 127) // 128 * 128, room = max(self.stored // 2, 2 << 20)
         cdef double work = rows * row_work
-        while 2 * shares <= min(MOST_SHARES, room // slab, <isize>(work / SHARE_WORK)):
+        cdef isize affordable = <isize>(work / (SHARE_WORK + 50 * slab))
+        while 2 * shares <= min(MOST_SHARES, room // slab, affordable):
             shares *= 2
         cdef cnp.ndarray sums = cnp.PyArray_EMPTY(1, <cnp.npy_intp *>&size, cnp.NPY_FLOAT64, 0)
         cdef isize slabs = slab * shares if shares > 1 else 0, space = 8 * regression_space(job)

@@ -11,7 +11,7 @@ from .. import ops
 from .._arrays import Array
 from .._data.examples import Examples
 from .._data.rows import Rows, slices
-from .._kernels.direct import add_gram
+from .._kernels.symmetric import add_gram
 from . import plans
 from .architecture import Architecture
 from .model import Model
@@ -36,8 +36,8 @@ def loss_curvature(model: Model, examples: Examples) -> Array:
 
 
 def gauss_newton(model: Model, examples: Examples, precision: Array) -> Array:
-    """The upper triangle of Σ JᵀΛJ, where Λ is the Hessian of a row's negative log likelihood by its
-    outputs. For regression that is `precision`, one for each output."""
+    """The upper triangle of Σ JᵀΛJ, where Λ is the Hessian of a row's negative log likelihood by
+    its outputs. For regression that is `precision`, one for each output."""
     size, outputs = len(trainable(model.architecture)), model.architecture.outputs
     total = np.zeros((size, size))
     for part, _, logits in model.losses(examples):

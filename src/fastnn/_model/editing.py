@@ -1,8 +1,7 @@
 """New models from old ones, without training."""
 
 from collections.abc import Mapping
-from dataclasses import fields, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
@@ -57,7 +56,10 @@ def with_head(
 ) -> Model:
     """With `freeze` None, the kept layers stay as they are."""
     old, kept = model.architecture, model.architecture.layers[:keep]
-    layers = (*(kept if freeze is None else mapped(kept, lambda layer: replace(layer, frozen=freeze))), *head)
+    layers = (
+        *(kept if freeze is None else mapped(kept, lambda layer: replace(layer, frozen=freeze))),
+        *head,
+    )
     new = Architecture(layers, old.input_shape, loss, old.dtype, old.huber_delta)
     same_kind = loss == old.loss or (old.is_regression and new.is_regression)
     same_outputs = same_kind and not head and len(kept) == len(old.layers)
@@ -81,7 +83,9 @@ def with_head(
 def untied_arrays(model: Model) -> dict[str, Array]:
     """All its weights and statistics by name, with each tied layer's as if it had its own."""
     architecture, state = model.architecture, model.state
-    arrays = named(state.weights, architecture.weights) | named(state.statistics, architecture.statistics)
+    arrays = named(state.weights, architecture.weights) | named(
+        state.statistics, architecture.statistics
+    )
     for site in architecture.placed:
         if isinstance(site.layer, Product) and site.layer.tied_to is not None:
             weight = arrays[f"{site.layer.tied_to}.weight"]
@@ -90,9 +94,12 @@ def untied_arrays(model: Model) -> dict[str, Array]:
 
 
 def tail(model: Model, start: int) -> Model:
-    """The layers from `start` on, as a model of their own. Tied ones get copies of their weights."""
+    """The layers from `start` on, as a model of their own. Tied weights are copied."""
     old = model.architecture
-    layers = mapped(old.layers[start:], lambda layer: replace(layer, tied_to=None) if isinstance(layer, Product) else layer)
+    layers = mapped(
+        old.layers[start:],
+        lambda layer: replace(layer, tied_to=None) if isinstance(layer, Product) else layer,
+    )
     sites = {site.name: site for site in old.placed}
     new = Architecture(layers, sites[str(start - 1)].shape, old.loss, old.dtype, old.huber_delta)
     state, measured = State.initial(new, model.state.seed), set()

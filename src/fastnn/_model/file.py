@@ -163,7 +163,9 @@ def _decode(found: dict[str, Any], tensors: dict[str, Array]) -> Model:
     if tensors:
         raise ValueError(f"no layer has a place for the tensor {min(tensors)!r}")
     schema = decode_schema(architecture, found)
-    counters = {name: whole_number(found["counters"].get(name, 0), name, 0) for name in COUNTERS}
+    counters: dict[str, Any] = {
+        name: whole_number(found["counters"].get(name, 0), name, 0) for name in COUNTERS
+    }
     state = State(
         schema, weights, statistics, frozenset(found["measured"]), optimizer, moments, **counters
     )
@@ -208,7 +210,10 @@ def _coder(architecture: Architecture, encoder_layers: Any, scale: Any) -> Coder
         and (architecture.loss, architecture.output_shape) == ("mse", flat)
     ):
         raise ValueError("its layers are not an autoencoder's")
-    return Coder(encoder_layers, scale if scale in ("range", "std") else real_number(scale, "scale", strictly=True))
+    return Coder(
+        encoder_layers,
+        scale if scale in ("range", "std") else real_number(scale, "scale", strictly=True),
+    )
 
 
 def _vector(tensors: dict[str, Array], prefix: str, slots: Slots, dtype: np.dtype[Any]) -> Array:

@@ -40,7 +40,9 @@ def measured(model: Model, survey: Survey, scale_targets: bool) -> Model:
             for part in examples.that_count().parts(PART_VALUES // model.architecture.outputs)
         )
         targets = (part.targets.take(part.numbers) for part in parts if part.targets is not None)
-        model = _with_scaling(model, "target", *mean_and_scale(targets, model.architecture.output_shape[-1]))
+        model = _with_scaling(
+            model, "target", *mean_and_scale(targets, model.architecture.output_shape[-1])
+        )
     return model
 
 
@@ -55,7 +57,10 @@ def _inputs_of(model: Model, name: str, survey: Survey) -> Iterator[Array]:
 
 def _with_coder_scaling(model: Model, rule: str | float, survey: Survey) -> Model:
     """An autoencoder's inputs and targets are scaled alike."""
-    size, ends = model.architecture.outputs, [(x.min(), x.max()) for x in _inputs_of(model, "0", survey)]
+    size, ends = (
+        model.architecture.outputs,
+        [(x.min(), x.max()) for x in _inputs_of(model, "0", survey)],
+    )
     mean, scale = mean_and_scale(_inputs_of(model, "0", survey), size)
     low, high = float(np.min(ends)), float(np.max(ends))
     if rule != "std":

@@ -39,7 +39,7 @@ def generator(seed: int, stream: Stream, counter: int = 0) -> "np.random.Generat
 
 
 class Coder(NamedTuple):
-    """What makes a network an autoencoder. Its layer 1 is a Standardize, and its outputs are flat."""
+    """What makes a network an autoencoder. Layer 1 is a Standardize, and the outputs are flat."""
 
     encoder_layers: int
     scale: str | float  # "range", "std" or the divisor

@@ -40,7 +40,7 @@ def gaussian_noise(program: Program, x: Tensor, std: float, stream: int) -> Tens
 
 
 def sparsity(program: Program, x: Tensor, weight: float, target: float) -> Tensor:
-    """Adds its penalty to the caller's "penalty", and its gradient to that of the batch's mean loss."""
+    """Adds to the caller's "penalty", and to the gradient of the batch's mean loss."""
     channels, positions = x.shape[-1], x.size // x.shape[-1]
     layout, work = (
         {"inputs": channels, "outputs": channels, "positions": positions},

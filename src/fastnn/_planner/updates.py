@@ -83,7 +83,7 @@ def add_to_total(program: Program, size: int) -> None:
 
 
 def add_to_jacobian(program: Program, spans: Sequence[slice]) -> None:
-    """Add these spans of the gradient, end to end, to the row of "jacobian" for this batch of one."""
+    """Add these spans of the gradient, end to end, to the one row's part of "jacobian"."""
     sizes = [span.stop - span.start for span in spans]
     for span, size, end in zip(spans, sizes, itertools.accumulate(sizes), strict=True):
         row = Buffer(8 * sum(sizes), Per.ROW, "jacobian", 8 * (end - size))

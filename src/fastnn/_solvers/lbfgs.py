@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -25,8 +26,9 @@ class Memory:
         stride = size + -size % 16
         self._rows = aligned_zeros((1 + 2 * length) * stride, dtype).reshape(-1, stride)[:, :size]
         self.pairs = self._rows[1:]  # s, y, s, y, ...; the row before them is the gradient
-        self._with_y = np.zeros((2 * length, length))
-        self._with_gradient = np.zeros(2 * length)
+        # Dot products, by slot: [2 * i][j] is s_i·y_j, unless i is newer, and the next row y_i·y_j.
+        self._with_y = [[0.0] * length for _ in range(2 * length)]
+        self._with_gradient: list[float] = []
 
     def resume(self, count: int) -> None:
         """Go on from `pairs`, as the caller has filled them in."""
@@ -45,32 +47,37 @@ class Memory:
         if self.count:
             newest = (self.count - 1) % self.length
             self._measure(newest)
-            if not min(self._with_y[2 * newest : 2 * newest + 2, newest]) > 0:
+            if not (
+                self._with_y[2 * newest][newest] > 0 and self._with_y[2 * newest + 1][newest] > 0
+            ):
                 self.count = 0  # only a failed line search gives a pair without curvature
 
     def direction(self) -> Array:
         """-H⁻¹g."""
-        kept = min(self.count, self.length)
-        slots = np.arange(self.count - kept, self.count) % self.length  # oldest first
-        sy, yy = self._with_y[2 * slots][:, slots], self._with_y[2 * slots + 1][:, slots]
-        yy = np.triu(yy) + np.triu(yy, 1).T  # each y has met only those before it
-        scale = sy[-1, -1] / yy[-1, -1] if kept else 1.0
-        first, second = self._with_gradient[2 * slots], np.zeros(kept)
-        for i in reversed(range(kept)):
-            first[i] = (first[i] - sy[i, i + 1 :].dot(first[i + 1 :])) / sy[i, i]
-        y_dots = scale * (self._with_gradient[2 * slots + 1] - yy.dot(first))
-        for i in range(kept):
-            second[i] = first[i] - (y_dots[i] + sy[:i, i].dot(second[:i])) / sy[i, i]
-        factors = np.empty((1, 1 + 2 * kept), self._rows.dtype)
-        factors[0, 0], factors[0, 1 + 2 * slots] = -scale, -second
-        factors[0, 2 + 2 * slots] = scale * first
-        return np.asarray(matmul(factors, self._rows[: 1 + 2 * kept])[0])
+        if not self.count:
+            return -self._rows[:1].ravel()
+        slots = [n % self.length for n in range(max(0, self.count - self.length), self.count)]
+        sy, yy, dots = self._with_y[::2], self._with_y[1::2], self._with_gradient
+        # The recursion's vector is g + Σ of_y·y in the first loop, and then also has Σ of_s·s.
+        of_s, of_y = [0.0] * len(slots), [0.0] * len(slots)
+        for i in reversed(slots):
+            of_y[i] = -(dots[2 * i] + sum(map(mul, sy[i], of_y))) / sy[i][i]
+        scale = sy[slots[-1]][slots[-1]] / yy[slots[-1]][slots[-1]]
+        for i in slots:
+            y_dot = scale * (dots[2 * i + 1] + sum(map(mul, yy[i], of_y)))
+            y_dot += sum([row[i] * factor for row, factor in zip(sy, of_s, strict=False)])
+            of_s[i] = -of_y[i] - y_dot / sy[i][i]
+        factors = [-scale, *(f for s, y in zip(of_s, of_y, strict=True) for f in (-s, -scale * y))]
+        return matmul(np.array([factors], self._rows.dtype), self._rows[: len(factors)]).ravel()
 
     def _measure(self, slot: int) -> None:
         """Every vector's dot products with the gradient and with one y."""
         used, y_row = 2 * min(self.count, self.length), 2 + 2 * slot
         dots = matmul(self.pairs[:used], self._rows[: y_row + 1 : y_row].T)
-        self._with_gradient[:used], self._with_y[:used, slot] = dots.T
+        self._with_gradient, with_y = dots.T.tolist()
+        for row, product in zip(self._with_y, with_y, strict=False):
+            row[slot] = product
+        self._with_y[2 * slot + 1][: used // 2] = with_y[1::2]
 
 
 def lbfgs(
@@ -81,7 +88,7 @@ def lbfgs(
     first_step: float | None = None,
     noise: float = 0.0,
 ) -> Iterator[Iterate]:
-    """With nothing remembered, it tries `first_step` times the gradient, or at most a length of 1."""
+    """With no memory, it tries `first_step` times the gradient, or at most a length of 1."""
     memory.move(None, point)
     step = 0.0
     while True:

@@ -2,35 +2,31 @@
 
 import math
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import dtrsv
-from scipy.linalg.lapack import dposv
 
 from .._arrays import Array
-from .lbfgs import Memory, lbfgs
+from .._kernels.symmetric import cholesky
+from .lbfgs import Memory
 from .line_search import backtrack
 from .points import Iterate, Objective, Point, dot
 
 # A damping of level n is 2**(n - MIDDLE_LEVEL) times the Hessian's mean diagonal.
 MIDDLE_LEVEL = 60
 FIRST_LEVEL = MIDDLE_LEVEL - 4
+# Once the value has fallen to this share, the curvature has changed with it.
+OUTDATED = 0.9
 
 
-def factorize(
-    hessian: Array, gradient: Array, least_pivot: float = 0.0
-) -> tuple[Array, Array] | None:
-    """The lower triangle L with H = L·Lᵀ, and H⁻¹g; above L's diagonal is rubbish.
+class Thrift(NamedTuple):
+    """How to get by on few exact Hessians."""
 
-    None if a squared pivot is not above `least_pivot` times its diagonal entry, whose rounding
-    would then swamp it.
-    """
-    factor, solution, failed = dposv(hessian.T, gradient, 1)
-    if failed or (
-        least_pivot and not (factor.diagonal() ** 2 > least_pivot * hessian.diagonal()).all()
-    ):
-        return None
-    return factor, solution
+    objective: Objective  # gives none
+    estimate: Objective | None  # gives a rough Hessian, cheaply
+    dearness: float  # how many evaluations without a Hessian cost as much as one with
+    tol: float  # the decrement at which the caller will want an exact one
 
 
 def newton(
@@ -38,30 +34,59 @@ def newton(
 ) -> Iterator[Iterate]:
     """The objective gives Hessians. It ends where one is singular."""
     step = 0.0
-    while point.hessian is not None and (solved := factorize(point.hessian, point.gradient)):
-        direction, solved = -solved[1], None
-        slope = dot(point.gradient, direction)
-        yield Iterate(point, step, math.sqrt(abs(slope)))
+    while (factor := _factor(point, 0)) is not None:
+        direction, slope = newton_direction(factor, point.gradient)
+        yield Iterate(point, step, math.sqrt(-slope))
         ceiling = point.value + noise * abs(point.value)
         if not (found := backtrack(objective, point, direction, slope, first_step, ceiling)):
             return
         point, step = found
 
 
-def reusing(objective: Objective, point: Point, factor: Array, noise: float) -> Iterator[Iterate]:
-    """Newton's method with one approximate Hessian L·Lᵀ, which L-BFGS corrects as it goes."""
-    origin, latest = point.x, point
+def thrifty_newton(
+    objective: Objective, point: Point, thrift: Thrift, noise: float
+) -> Iterator[Iterate]:
+    """Like `newton`, but it keeps a Hessian L·Lᵀ for as long as that is cheaper than a new one.
 
-    def whitened(offset: Array, found: Point | None = None) -> Point:
-        nonlocal latest
-        latest = found or objective(origin + dtrsv(factor, offset, lower=1, trans=1))
-        return Point(offset, latest.value, dtrsv(factor, latest.gradient, lower=1))
-
-    start, memory = whitened(np.zeros(len(origin)), point), Memory(len(origin), float, 10)
-    for iterate in lbfgs(whitened, start, memory, first_step=1, noise=noise):
-        if iterate.point.value != latest.value:  # the line search has failed
+    Meanwhile L-BFGS corrects it, in the coordinates Lᵀx, where it is the identity.
+    """
+    memory, factor, factored_at = Memory(len(point.x), float, 8), None, math.inf
+    whitened, heading, step, previous = point, point.x, 0.0, math.inf
+    while True:
+        if fresh := point.hessian is not None or point.value < OUTDATED * factored_at:
+            factor, factored_at, memory.count = None, point.value, 0
+            if point.hessian is None and thrift.estimate:
+                factor = _factor(thrift.estimate(point.x), 1e-9)
+            if factor is None:
+                point = objective(point.x) if point.hessian is None else point
+                factor = _factor(point, 0)
+        if factor is None:
             return
-        yield iterate._replace(point=latest)
+        before, at = whitened, np.zeros(len(point.x)) if fresh else whitened.x + step * heading
+        whitened = Point(at, point.value, dtrsv(factor, point.gradient, lower=1))
+        memory.move(None if fresh else before, whitened)
+        heading = memory.direction()
+        slope = min(dot(whitened.gradient, heading), 0)
+        yield Iterate(point, step, decrement := math.sqrt(-slope))
+
+        # The share of the decrement that each further step should leave.
+        rate = min(0.1, decrement / math.sqrt(point.value or 1)) if fresh else decrement / previous
+        if point.value + slope / 2 < OUTDATED * factored_at:
+            renew = thrift.estimate is None
+        else:
+            is_slow = (
+                memory.count != 1 and decrement * min(rate, 1) ** (thrift.dearness + 4) > thrift.tol
+            )
+            renew = is_slow or decrement * rate < thrift.tol / 3
+        point, ceiling = point._replace(hessian=None), point.value + noise * abs(point.value)
+        direction = dtrsv(factor, heading, lower=1, trans=1)
+        if not (
+            found := backtrack(
+                objective if renew else thrift.objective, point, direction, slope, 1, ceiling
+            )
+        ):
+            return
+        (point, step), previous = found, decrement or math.inf
 
 
 def levenberg_marquardt(
@@ -76,12 +101,24 @@ def levenberg_marquardt(
                 return
             damping = 2.0 ** (level - MIDDLE_LEVEL) * (float(diagonal.mean()) or 1)
             np.fill_diagonal(hessian, diagonal + damping)
-            if solved := factorize(hessian, gradient):
-                trial = objective((point.x - solved[1]).astype(point.x.dtype))
+            if (factor := cholesky(hessian)) is not None:
+                direction, slope = newton_direction(factor, gradient)
+                trial = objective((point.x + direction).astype(point.x.dtype))
                 if trial.value < point.value:
                     break
             level += 2
-        promised = (dot(gradient, solved[1]) + damping * dot(solved[1], solved[1])) / 2
+        promised = (damping * dot(direction, direction) - slope) / 2
         gain = (point.value - trial.value) / promised
         point, level = trial, max(1, level + (-2 if gain > 0.75 else 1 if gain < 0.25 else 0))
         yield point, level
+
+
+def newton_direction(factor: Array, gradient: Array) -> tuple[Array, float]:
+    """-H⁻¹g, and the slope along it. BLAS solves with a triangle on one thread."""
+    half = dtrsv(factor, gradient, lower=1)
+    return -dtrsv(factor, half, lower=1, trans=1), -dot(half, half)
+
+
+def _factor(point: Point, least_pivot: float) -> Array | None:
+    assert point.hessian is not None
+    return cholesky(point.hessian, least_pivot)

@@ -35,7 +35,7 @@ class Basis(NamedTuple):
         return z if self.rotation is None else matmul(z, self.rotation)
 
     def raw(self, coefficients: Array) -> Array:
-        """(..., features) coefficients of the features, as those of x's columns and the intercept."""
+        """(..., features) coefficients, as those of x's own columns and the intercept."""
         raw = (
             coefficients if self.rotation is None else coefficients @ self.rotation.T
         ) * self.scale
@@ -64,8 +64,7 @@ class Basis(NamedTuple):
             mean = solve_triangular(self.rotation, mean.T).T
             precision = self.rotation.T @ (precision * self.rotation)
         regression = Regression(data.x, data.weights, self.center, self.scale)
-        constant = self.scale[-1] if self.has_intercept else None
-        regression.model(data.labels, constant, self.rotation, mean, precision)
+        regression.model(data.labels, self.rotation, mean, precision)
         return regression
 
 

@@ -142,7 +142,8 @@ def _find_levels(frame: Any) -> dict[int, list[Any]]:
         if len(found.get(number, ())) > MOST_LEVELS:
             raise ValueError(
                 f"Column {column.name!r} has {len(seen):,} different values, and at most "
-                f"{MOST_LEVELS:,} can become indicators; convert it to numbers, drop it, or pass a sparse matrix."
+                f"{MOST_LEVELS:,} can become indicators; convert it to numbers, drop it, "
+                "or pass a sparse matrix."
             )
     return found
 

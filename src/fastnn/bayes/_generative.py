@@ -1,4 +1,4 @@
-"""Softmax layers in closed form: Bayes' rule, for features whose distribution in each class is known."""
+"""Softmax layers in closed form: Bayes' rule, for features from a known family."""
 
 from typing import NamedTuple
 
@@ -63,7 +63,7 @@ def gaussian_layer(features: ArrayLike, labels: ArrayLike) -> OutputLayer:
 
 
 def _class_means(features: ArrayLike, labels: ArrayLike) -> tuple[Data, Array, Array]:
-    """The data, the rows in each class, and each class's mean. Images are flattened, as by `Dense`."""
+    """The data, and each class's count and mean. Images are flattened, as by `Dense`."""
     array = as_numbers(features, "features")
     data = checked_data(
         *read_table(array.reshape(len(array), -1) if array.ndim > 2 else array), labels, None

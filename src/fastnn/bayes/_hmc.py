@@ -92,7 +92,8 @@ class Run(NamedTuple):
         if not agreement.max() <= MOST_R_HAT:
             warnings.warn(
                 f"The chains disagree (R-hat {agreement.max():.3g}, acceptance "
-                f"{self.acceptance:.0%}); take more draws, and leave step_size and leapfrog_steps out.",
+                f"{self.acceptance:.0%}); take more draws, "
+                "and leave step_size and leapfrog_steps out.",
                 ConvergenceWarning,
                 stacklevel=3,
             )

@@ -1,4 +1,4 @@
-"""Laplace's approximation for networks: a Gaussian about the weights, and a network linear in them."""
+"""Laplace's approximation for networks: Gaussian weights, and outputs that are linear in them."""
 
 import math
 from dataclasses import dataclass
@@ -56,8 +56,8 @@ class NetworkPosterior:
         )
 
     def predict(self, x: ArrayLike, return_std: bool = False) -> Any:
-        """The network's own predictions. For regression, `return_std` adds the standard deviation of
-        a new measurement, from the weights and the noise together."""
+        """The network's own predictions. For regression, `return_std` adds the standard deviation
+        of a new measurement, from the weights and the noise together."""
         model = self._model
         predictions = answers.predictions(model, x)
         if not return_std:

@@ -110,7 +110,7 @@ class LogisticPosterior:
 
     @property
     def objective(self) -> float:
-        """What was minimised: -`log_likelihood`, plus Σ ((coef - prior_mean) / prior_scale)² / 2."""
+        """The minimum of -`log_likelihood` + Σ ((coef - prior_mean) / prior_scale)² / 2."""
         return self._mode.value
 
     @property
@@ -140,7 +140,7 @@ class LogisticPosterior:
 
     @property
     def trace(self) -> Table:
-        """The "objective", the estimated "distance" left, and the "step" taken, from the start on."""
+        """The "objective", the estimated "distance" left, and each "step" taken."""
         return Table(
             {
                 name: [row[i] for row in self._mode.trace]
@@ -183,7 +183,7 @@ class LogisticPosterior:
         return np.asarray(self._classes[self._logits(self._columns.matrix(x)).argmax(axis=1)])
 
     def predict_proba(self, x: Any, method: Literal["laplace", "map"] = "laplace") -> Array:
-        """``(n, classes)`` probabilities, averaged over the posterior or, with "map", at its mode."""
+        """``(n, classes)`` probabilities: the posterior's mean or, with "map", its mode's."""
         one_of(method, "method", ("laplace", "map"))
         matrix = self._columns.matrix(x)
         logits = self._logits(matrix)

@@ -18,7 +18,7 @@ def check_separation(
     factor: Array | None,
     tol: float,
 ) -> None:
-    """A solver then runs off along a direction in which the curvature, at first near 1, vanishes."""
+    """A solver then runs off in a direction whose curvature, at first near 1, vanishes."""
     vanished = max(1e-6, 100 * tol**2)
     if factor is not None and factor.diagonal().min() ** 2 > vanished:
         return

@@ -9,9 +9,10 @@ import numpy as np
 
 from .._arrays import Array
 from .._kernels.logistic import Regression
+from .._kernels.symmetric import cholesky
 from .._solvers.descent import descent, fixed_descent
 from .._solvers.lbfgs import Memory, lbfgs
-from .._solvers.newton import factorize, newton, reusing
+from .._solvers.newton import Thrift, newton, newton_direction, thrifty_newton
 from .._solvers.points import MOST_HESSIAN_SIDE, Iterate, Point
 from ._basis import Basis, rotated_basis
 from ._data import Data
@@ -20,8 +21,8 @@ from ._separation import check_separation
 
 NOISE = 1e-13  # of the objective, as a share of it
 LEAST_PIVOT = 1e-9  # below this, the covariance would have under six sound digits
-SAMPLE_ROWS = 30  # for each coefficient, in a Hessian that only steers
-DEAR_HESSIAN = 3e6  # multiply-adds
+SAMPLE_ROWS = 10  # at the least, for each feature, in a Hessian that only steers
+DEAR_HESSIAN = 1e6  # multiply-adds
 
 
 class Settings(NamedTuple):
@@ -83,24 +84,27 @@ def _solve(
     point = None
     for point, step, decrement in _iterates(regression, data, basis, start, settings):
         trace.append((point.value, decrement, step))
-        # What Newton's method says without the exact Hessian is only a guess.
-        converged = decrement <= settings.tol and (
-            settings.solver != "newton" or point.hessian is not None
-        )
+        converged = decrement <= settings.tol
+        if settings.solver == "newton":
+            converged = point.hessian is not None and decrement <= _last_reach(point, settings.tol)
         if converged or len(trace) > settings.max_iter:
             break
     if point is None or (point.hessian is None and start.size <= MOST_HESSIAN_SIDE):
         at = start.ravel() if point is None else point.x
         point = Point(at, *regression.evaluate(at, True))
-    solved = (
-        None if point.hessian is None else factorize(point.hessian, point.gradient, least_pivot)
-    )
-    mode = Mode(
-        basis, point.x.reshape(start.shape), point.value, solved and solved[0], converged, trace
-    )
+    factor = None if point.hessian is None else cholesky(point.hessian, least_pivot)
+    if converged and factor is not None:  # a last step, too short to change the Hessian
+        direction, slope = newton_direction(factor, point.gradient)
+        point = point._replace(x=point.x + direction, value=point.value + slope / 2)
+    mode = Mode(basis, point.x.reshape(start.shape), point.value, factor, converged, trace)
     if prior.is_flat[: len(basis.center)].any():
         check_separation(data, prior, basis, mode.at, point.hessian, mode.factor, settings.tol)
     return mode
+
+
+def _last_reach(point: Point, tol: float) -> float:
+    """The decrement of a step that changes the logits, and so the Hessian, by about tol."""
+    return tol * math.sqrt(max(point.value, 1))
 
 
 def _iterates(
@@ -127,45 +131,21 @@ def _iterates(
     if step or rows * start.size**2 / 2 < DEAR_HESSIAN:
         return newton(second_order, second_order(at), step or 1, NOISE)
 
-    def thrifty() -> Iterator[Iterate]:
-        last = at
-        for iterate in _approach(regression, at, rows, settings.tol):
-            last = iterate.point.x
-            if iterate.decrement <= settings.tol / 2:
-                break
-            yield iterate
-        yield from newton(second_order, second_order(last), 1, NOISE)
-
-    return thrifty()
-
-
-def _approach(regression: Regression, at: Array, rows: int, tol: float) -> Iterator[Iterate]:
-    """Newton's method with Hessians from a sample of the rows, each used for several steps."""
-    every = max(1, rows // (SAMPLE_ROWS * len(at))) | 1
-
-    def exact(at: Array) -> Point:
-        return Point(at, *regression.evaluate(at))
+    every = min(rows // (SAMPLE_ROWS * start.shape[1]), 15) | 1
 
     def sampled(at: Array) -> Point:
         return Point(at, *regression.evaluate(at, True, every))
 
-    if every > 4:  # then the sample's own mode is a cheap start
+    if every > 1:  # the sample's own mode is a cheap start, but no nearer than its noise allows
         for iterate in itertools.islice(newton(sampled, sampled(at), 1, NOISE), 8):
             at = iterate.point.x
-            if iterate.decrement**2 < every * len(at):
+            if iterate.decrement**2 < 3 * every * len(at):
                 break
-    point, first = exact(at), 0
-    for _ in range(6):
-        hessian = sampled(point.x).hessian
-        assert hessian is not None
-        if not (solved := factorize(hessian, point.gradient, LEAST_PIVOT)):
-            return
-        hessian, start = None, point
-        for iterate in itertools.islice(reusing(exact, point, solved[0], NOISE), first, 25):
-            point = iterate.point
-            yield iterate
-            if point.value < 0.85 * start.value:  # the curvature has changed with it
-                break
-        else:
-            return
-        first, solved = 1, None
+    point = (first_order if every > 1 else second_order)(at)
+    thrift = Thrift(
+        first_order,
+        sampled if every > 1 else None,
+        1 + start.size / 30,
+        _last_reach(point, settings.tol),
+    )
+    return thrifty_newton(second_order, point, thrift, NOISE)

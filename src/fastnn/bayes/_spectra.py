@@ -9,7 +9,7 @@ from .. import ops
 from .._arrays import Array
 from .._data.examples import Examples
 from .._data.rows import CHUNK_VALUES, Rows, slices
-from .._kernels.direct import add_gram
+from .._kernels.symmetric import add_gram
 from .._model import curvature
 from .._model.model import Model
 from .._model.state import named

@@ -27,7 +27,8 @@ def load_image_folder(
     """Every image under each subfolder, labelled with that subfolder's name. Needs Pillow.
 
     Images are turned upright by their EXIF tag, and transparency is laid over white. Hidden files,
-    files that are not images, and files beside the subfolders are passed over.
+    files that are not images, and files beside the subfolders are passed over. If no subfolder has
+    any, the folder's own images are read, and labelled with its name.
 
     Parameters
     ----------
@@ -53,10 +54,13 @@ def load_image_folder(
         if sub.is_dir()
         for path in _images_under(sub, ())
     ]
+    files = files or [
+        (path, Path(folder).resolve().name) for path in _images_under(Path(folder), ())
+    ]
     if not files:
         raise FileNotFoundError(
-            f"{folder} has no images in subfolders; "
-            f"lay them out as {Path(folder, 'class', 'image.png')}."
+            f"{folder} has no images; lay them out in subfolders, "
+            f"as {Path(folder, 'class', 'image.png')}."
         )
     parts = {label.lower() for path, label in files if path.parent.name != label}
     if parts & {"train", "training"} and parts & {"test", "testing", "val", "valid", "validation"}:

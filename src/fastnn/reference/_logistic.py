@@ -32,7 +32,11 @@ def logistic_objective(
     hessian = np.zeros(coef.shape * 2)
     for j, k in np.ndindex(p.shape[1], p.shape[1]):
         hessian[:, j, :, k] = (x.T * (weights * p[:, j] * ((j == k) - p[:, k]))) @ x
-    return float(value), gradient.ravel(), hessian.reshape(coef.size, -1) + np.diag(precision.ravel())
+    return (
+        float(value),
+        gradient.ravel(),
+        hessian.reshape(coef.size, -1) + np.diag(precision.ravel()),
+    )
 
 
 def fit_logistic(

@@ -42,28 +42,57 @@ static void copy_rows(const regression_pass *pass, range rows, real *to) {
     }
 }
 
-/* Writes the rows' features to z. `spare` is as large. */
-static void load_features(const regression_pass *pass, range rows, real *z, real *spare, void *scratch) {
+enum { ROW_GROUP = 4 };
+
+/* Scales a group of rows, and takes their dot products with the optional coefficients on the way. */
+INLINE void scale_rows(const int rows, const regression *r, const real *from, isize step, real *to,
+                       isize stride, const real *coefficients, real *logits, isize ahead) {
+    const real *center = r->center, *scale = r->scale;
+    const isize columns = r->columns, features = r->features;
+    vec sums[ROW_GROUP] = {0};
+    isize j = 0;
+#define SCALE(x, factors)                                                   \
+    const vec middle = load(center + j), size = load(scale + j), factor = coefficients ? factors : size; \
+    EACH_ROW {                                                              \
+        const vec z = (x - middle) * size;                                  \
+        store(to + i * stride + j, z), sums[i] = mul_add(z, factor, sums[i]); \
+    }
+    for (; j + LANES <= columns; j += LANES) {
+        UNROLL for (int i = 0; i < rows * LANES; i += 8) __builtin_prefetch(from + ahead + j * rows + i, 0, 2);
+        SCALE(load(from + i * step + j), load(coefficients + j));
+    }
+    if (j < features) {
+        SCALE(load_some(from + i * step + j, (columns - j) & (LANES - 1)), load_some(coefficients + j, features - j));
+    }
+#undef SCALE
+    if (coefficients) EACH_ROW logits[i] = lane_sum(sums[i])[0];
+}
+
+/* Writes the rows' features to z; `spare` is as large. Without a rotation, it can also give each
+ * row's logit for one row of coefficients. */
+static void load_features(const regression_pass *pass, range rows, real *z, real *spare, const real *coefficients, real *logits, void *scratch) {
     const regression r = *pass->problem;
     const isize stride = pass->stride, count = rows.end - rows.begin;
     const bool in_place = !r.positions && r.source == SOURCE_FLOAT64 && r.column_step == 1;
     const isize step = in_place ? r.row_step * pass->every : stride;
-    real *scaled = r.rotation ? spare : z;
-    const real *from = in_place ? (const real *)r.values + rows.begin * step : scaled;
-    if (!in_place) copy_rows(pass, rows, scaled);
-    for (real *to = scaled; to < scaled + count * stride; to += stride, from += step) {
-        EACH_VECTOR(j, n, 0, r.columns, store(to + j, (load_some(from + j, n) - load_some(r.center + j, n)) * load_some(r.scale + j, n)));
-        if (r.features > r.columns) to[r.columns] = r.constant;
-    }
+    real *to = r.rotation ? spare : z;
+    const real *from = in_place ? (const real *)r.values + rows.begin * step : to;
+    if (!in_place) copy_rows(pass, rows, to);
+    /* The next block arrives while this one is worked on. */
+    const isize ahead = in_place ? min(count, 3072 / stride + ROW_GROUP) * step : 0;
+    isize i = 0;
+    for (; i + ROW_GROUP <= count; i += ROW_GROUP) scale_rows(ROW_GROUP, &r, from + i * step, step, to + i * stride, stride, coefficients, logits + i, ahead);
+    for (; i < count; i++) scale_rows(1, &r, from + i * step, step, to + i * stride, stride, coefficients, logits + i, 0);
     if (!r.rotation) return;
-    product p = plain_product(count, r.features, r.features, (matrix){scaled, stride, 1}, (matrix){r.rotation, r.features, 1}, z);
+    product p = plain_product(count, r.features, r.features, (matrix){to, stride, 1}, (matrix){r.rotation, r.features, 1}, z);
     p.c_rows = evenly(stride);
     multiply(&p, 0, 1, scratch);
 }
 
 static void load_row_weights(const regression_pass *pass, range rows, real *weights) {
     const real *given = pass->problem->row_weights;
-    for (isize i = rows.begin; i < rows.end; i++) *weights++ = pass->every * (given ? given[i * pass->every] : 1);
+    const isize every = pass->every;
+    for (isize i = rows.begin; i < rows.end; i++) *weights++ = every * (given ? given[i * every] : 1);
 }
 
 /* dweight (3, columns) = the weighted sums of z, of z², and of |x·(x - 1)|, which is 0 only for an
@@ -77,7 +106,7 @@ static void column_moments(const task *t) {
     memset(totals, 0, 3 * columns * sizeof(real));
     for (isize first = own.begin; first < own.end; first += pass->block) {
         const range rows = {first, min(first + pass->block, own.end)};
-        load_features(pass, rows, z, NULL, NULL);
+        load_features(pass, rows, z, NULL, NULL, weights, NULL);
         load_row_weights(pass, rows, weights);
         EACH_VECTOR(j, n, 0, columns, {
             const vec center = load_some(pass->problem->center + j, n);

@@ -25,11 +25,12 @@ typedef struct {
         }                                                                     \
         if (r_->features > r_->columns) {                                     \
             const isize j = r_->columns;                                      \
-            const real z = r_->constant;                                      \
+            const real z = r_->scale[j];                                      \
             __VA_ARGS__;                                                      \
         }                                                                     \
     } while (0)
 
+/* This also loads z. */
 static void find_logits(const row_block *b, const real *coefficients) {
     const regression *r = b->pass->problem;
     const isize block = b->pass->block;
@@ -43,6 +44,10 @@ static void find_logits(const row_block *b, const real *coefficients) {
         }
         return;
     }
+    const bool on_the_way = r->logits == 1 && !r->rotation;
+    load_features(b->pass, b->rows, b->z, b->spare, on_the_way ? coefficients : NULL, b->logits,
+                  b->task->scratch);
+    if (on_the_way) return;
     real *by_row = r->logits == 1 ? b->logits : b->chances;
     const product p =
         plain_product(b->count, r->features, r->logits, (matrix){b->z, b->pass->stride, 1},
@@ -53,32 +58,43 @@ static void find_logits(const row_block *b, const real *coefficients) {
 }
 
 /* Fills in the chances and the weighted residuals, and returns the loss. The likeliest class's own
- * term stays out of the sum, so that nothing is lost where a chance is nearly 1. */
-static real score_rows(const row_block *b) {
-    const isize block = b->pass->block, end = b->pass->problem->logits * block;
+ * term, 1, stays out of the sum, so that nothing is lost where a chance is nearly 1. Short loops
+ * let the CPU work on several vectors at once. */
+INLINE real score_rows(const row_block *b, const isize logits) {
+    const isize block = b->pass->block, end = logits * block, count = b->count;
+    real *const chances = b->chances, *const values = b->logits, *const sums = b->curvature;
+    const real *const weights = b->weights, *const labels = b->labels;
     vec loss = {0};
-    EACH_VECTOR(i, n, 0, b->count, {
-        const vec weight = load_some(b->weights + i, n), label = load_some(b->labels + i, n);
-        vec top = {0}, own = {0}, k = {0};
+    EACH_VECTOR(i, n, 0, count, {
+        vec top = {0}, own = {0}, k = {0}, others = {0};
         for (isize at = i; at < end; at += block) {
-            const vec logit = load_some(b->logits + at, n);
-            top = larger(top, logit), own += keep(label == (k += 1), logit);
+            const vec logit = load_some(values + at, n);
+            top = larger(top, logit), own += keep(load_some(labels + i, n) == (k += 1), logit);
         }
         ivec taken = top == 0;
-        vec others = drop(taken, exp_nonpositive(-top));
         for (isize at = i; at < end; at += block) {
-            const vec gap = load_some(b->logits + at, n) - top, term = exp_nonpositive(gap);
-            others += drop((gap == 0) & ~taken, term), taken |= gap == 0;
-            store(b->chances + at, term);
+            /* The likeliest class's turn goes to class 0. */
+            const vec logit = load_some(values + at, n);
+            const ivec likeliest = (logit == top) & ~taken;
+            const vec term = exp_nonpositive(drop(likeliest, logit) - top);
+            others += term, taken |= likeliest;
+            store(chances + at, choose(likeliest, splat(1), term));
         }
-        loss += keep(weight != 0, weight * (top - own + log1p_nonnegative(others)));
-        const vec share = 1 / (1 + others);
-        k = (vec){0};
+        store(sums + i, others);
+        loss = mul_add(load_some(weights + i, n), top - own, loss);
+    });
+    EACH_VECTOR(i, n, 0, count,
+                loss = mul_add(load_some(weights + i, n), log1p_nonnegative(load(sums + i)), loss));
+    EACH_VECTOR(i, n, 0, count, {
+        const vec others = load(sums + i), share = 1 / (1 + others);
+        vec k = {0};
         for (isize at = i; at < end; at += block) {
-            const vec term = load(b->chances + at), chance = term * share;
-            const vec rest = (others + (1 - term)) * share;
-            store(b->chances + at, chance), store(b->logits + at, rest);
-            store(b->residuals + at, weight * choose(label == (k += 1), -rest, chance));
+            const vec term = load(chances + at), chance = term * share,
+                      rest = (others + (1 - term)) * share;
+            store(chances + at, chance), store(values + at, rest);
+            store(b->residuals + at,
+                  load_some(weights + i, n) *
+                      choose(load_some(labels + i, n) == (k += 1), -rest, chance));
         }
     });
     return lane_sum(loss)[0];
@@ -98,7 +114,7 @@ static void add_gradient(const row_block *b, real *gradient) {
     }
     product p = plain_product(r->logits, b->count, r->features, (matrix){b->residuals, block, 1},
                               (matrix){b->z, b->pass->stride, 1}, gradient);
-    p.then.accumulate = true;
+    p.then.accumulate = p.in_cache = true;
     multiply(&p, 0, 1, b->task->scratch);
 }
 
@@ -118,7 +134,12 @@ static void add_square(const row_block *b, real *square, isize step) {
         return;
     }
     const real *z = b->z;
-    real *weighted = b->spare;
+    /* With one logit, z is not needed again, and can be both factors. */
+    const bool in_place = b->pass->problem->logits == 1;
+    real *weighted = in_place ? b->z : b->spare;
+    if (in_place)
+        EACH_VECTOR(i, n, 0, b->count,
+                    store(b->curvature + i, square_root(load_some(b->curvature + i, n))));
     for (isize i = 0; i < b->count; i++) {
         const vec factor = splat(b->curvature[i]);
         for (isize j = i * stride; j < i * stride + features; j += LANES)
@@ -166,11 +187,10 @@ static void logistic_likelihood(const task *t) {
     const range own = split(t->rows, t->share, t->shares);
     for (isize first = own.begin; first < own.end; first += block) {
         b.count = min(block, own.end - first), b.rows = (range){first, first + b.count};
-        if (!r->stay_sparse) load_features(pass, b.rows, b.z, b.spare, t->scratch);
         load_row_weights(pass, b.rows, b.weights);
         for (isize i = 0; i < b.count; i++) b.labels[i] = r->labels[(first + i) * pass->every];
         find_logits(&b, t->arrays.weight);
-        const real block_loss = score_rows(&b);
+        const real block_loss = r->logits == 1 ? score_rows(&b, 1) : score_rows(&b, r->logits);
         if (!t->part) *loss += block_loss, add_gradient(&b, gradient);
         if (pass->hessian) add_hessian(&b, hessian);
     }

@@ -1,7 +1,8 @@
 /* Logistic and softmax regression, as logistic.pyx describes it to the kernels. All in doubles.
  *
  * Class 0 has the logit 0, and each other class a row of `features` coefficients. The features of
- * a row of x are ((x - center)·scale, then the optional `constant`) times the optional rotation. */
+ * a row of x are (x - center)·scale, times the optional rotation. An intercept is a last feature,
+ * for which x counts as 0. `center` and `scale` are padded with zeros to a multiple of 8. */
 #pragma once
 
 #include "kernel.h"
@@ -17,7 +18,6 @@ typedef struct {
     const int32_t *labels;
     const double *row_weights; /* optional */
     const double *center, *scale, *rotation;
-    double constant;
     /* The prior's precision is (logits, logits, features, band). A band of 1 is the diagonal. */
     const double *prior_mean, *precision;
     isize band;
@@ -33,6 +33,7 @@ typedef struct {
 
 /* Doubles of work space that a thread needs. */
 static inline isize regression_space(const regression_pass *pass) {
-    const isize features = pass->problem->stay_sparse ? 0 : 2 * pass->stride;
-    return pass->block * (features + 3 * pass->problem->logits + 3);
+    const regression *r = pass->problem;
+    const isize copies = r->stay_sparse ? 0 : r->logits > 1 || r->rotation ? 2 : 1;
+    return pass->block * (copies * pass->stride + 3 * r->logits + 3);
 }

@@ -35,9 +35,10 @@ static void multiply_panels(const product *p, bool stream, range rows, range pan
         ((uintptr_t)p->b.data | p->b.row_step * REAL_BYTES) % VECTOR_BYTES == 0;
     const bool b_is_compact =
         __builtin_labs(p->b.row_step) * REAL_BYTES <= 256 && (b_is_aligned || m <= 48);
-    const bool b_in_place = p->b.column_step == 1 && p->n >= LANES && (b_is_compact || stream);
+    const bool b_in_place =
+        p->b.column_step == 1 && p->n >= LANES && (b_is_compact || stream || p->in_cache);
     const bool pack_b = !p->packed && !b_in_place;
-    const bool pack_a = is_transposed(p) && panel_block > 1 &&
+    const bool pack_a = is_transposed(p) && !p->in_cache && panel_block > 1 &&
                         p->a_depth.inner_step * REAL_BYTES * depth_block > 16384;
 
     /* A copy of B should serve many rows; otherwise a few rows' results stay in cache. */
@@ -130,7 +131,8 @@ static void multiply(const product *p, isize part, isize parts, void *scratch) {
     } else if (suits_flipping(p)) {
         multiply_flipped(p, rows, scratch);
     } else {
-        const bool stream = !p->packed && p->b.column_step == 1 && p->m <= 16 && p->n > 4 * PANEL;
+        const bool stream =
+            !p->packed && !p->in_cache && p->b.column_step == 1 && p->m <= 16 && p->n > 4 * PANEL;
         multiply_panels(p, stream, rows, own.panels, scratch);
     }
 }

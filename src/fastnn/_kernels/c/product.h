@@ -21,6 +21,7 @@ typedef struct {
     bool packed; /* b.data is all of B as pack_panels leaves it */
     bool
         whole_rows; /* threads should not share C's rows, whose cache lines they would fight over */
+    bool in_cache;  /* A and B are, and are aligned, so that copies would gain nothing */
     bool upper;     /* only C's upper triangle is wanted */
     real *c;
     walk c_rows;

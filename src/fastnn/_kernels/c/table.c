@@ -89,6 +89,7 @@ static const named_kernel kernels[] = {
     KERNEL(winograd_weights),
 #else
     KERNEL(add_gram),
+    KERNEL(cholesky_band),
     KERNEL(column_moments),
     KERNEL(logistic_likelihood),
     KERNEL(logistic_prior),

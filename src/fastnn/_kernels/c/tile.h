@@ -80,7 +80,7 @@ INLINE void sum_tile(const int rows, const int vectors, const block *s,
 
 /* Takes finished sums through the epilogue, into the rows that start at `c_rows`. */
 INLINE void store_tile(const int rows, const int vectors, const block *s, const isize *c_rows,
-                       isize column, tile_sums sums) {
+                       isize column, vec (*sums)[MAX_VECTORS]) {
     const epilogue *then = &s->then;
     const isize last = s->columns - LANES, count = vectors == 1 ? s->columns : LANES;
     real *c = s->c + column;
@@ -98,11 +98,30 @@ INLINE void store_tile(const int rows, const int vectors, const block *s, const 
     }
 }
 
+/* A lone row takes several panels at once, or each sum would wait for its last product. */
+INLINE void wide_tile(const int panels, const block *s, isize row, isize first) {
+    const real *a = s->a + s->a_rows[row], *b = s->b + first * s->b_panel;
+    const isize b_depth = s->b_depth, b_panel = s->b_panel;
+    const int rows = panels, vectors = PANEL_VECTORS;
+    tile_sums sums;
+    EACH_SUM sums[i][j] = (vec){0};
+    for (const isize *k = s->a_depth, *end = k + s->depth; k < end; k++, b += b_depth) {
+        EACH_SUM sums[i][j] = mul_add(splat(a[*k]), load(b + i * b_panel + j * LANES), sums[i][j]);
+    }
+    EACH_ROW store_tile(1, vectors, s, s->c_rows + row, s->first_column + (first + i) * PANEL, sums + i);
+}
+
 /* Some rows of the block, across all its panels. */
 INLINE void tile(const int rows, const int vectors, const block *s, isize row) {
     const real *a[MAX_ROWS];
     EACH_ROW a[i] = s->a + s->a_rows[row + i];
-    for (isize panel = 0; panel < s->panels; panel++) {
+    isize panel = 0;
+    if (rows == 1 && vectors == PANEL_VECTORS) {
+        UNROLL for (int panels = 4; panels > 1; panels--) {
+            for (; panel + panels <= s->panels; panel += panels) wide_tile(panels, s, row, panel);
+        }
+    }
+    for (; panel < s->panels; panel++) {
         PIN(s);
         const real *row_ends = s->c + s->first_column + panel * PANEL + s->columns - 1;
         EACH_ROW __builtin_prefetch(row_ends + s->c_rows[row + i], 1);

@@ -1,0 +1,6 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+def add_gram(total: NDArray[Any], rows: NDArray[Any]) -> None: ...
+def cholesky(matrix: NDArray[Any], least_pivot: float = 0) -> NDArray[Any] | None: ...

@@ -1,0 +1,76 @@
+"""Symmetric matrices of doubles, of which only the upper triangle counts.
+
+LAPACK's Cholesky would wake OpenBLAS's threads, which then spin beside ours for 0.1 s.
+"""
+
+cimport numpy as cnp
+from libc.string cimport memset
+
+from .executor cimport Job, Stage, Step, execute
+from .isa cimport find_kernel
+from .kernel cimport isize, kernel
+
+import numpy as np
+
+cnp.import_array()
+
+cdef kernel gram = find_kernel("add_gram", 8), cholesky_band = find_kernel("cholesky_band", 8)
+
+
+def add_gram(cnp.ndarray total, cnp.ndarray rows):
+    """total += rows.T @ rows."""
+    cdef isize count = rows.shape[0], side = rows.shape[1]
+    cdef double *x = data(rows, count * side)
+    run(gram, x, x, data(total, side * side), count, side, side, count * side * side / 2.0)
+
+
+def cholesky(cnp.ndarray matrix, double least_pivot=0):
+    """The lower triangle L with matrix = L @ L.T, in Fortran's order; above it is rubbish.
+
+    None if a squared pivot is not above `least_pivot` times its diagonal entry, whose rounding
+    would then swamp it.
+    """
+    cdef isize side = matrix.shape[0], band = min(side, 24 if side < 1000 else 64)
+    cdef isize i, top = 0, rows, rest
+    cdef const double *given = data(matrix, side * side)
+    factor, spare = matrix.copy(), np.empty(band * side)
+    cdef double *corner = data(factor, side * side)
+    cdef double *negatives = data(spare, band * side)
+    while top < side:
+        rows = min(band, side - top)
+        rest = side - top - rows
+        run(cholesky_band, NULL, negatives, corner, rows, side - top, side, 0)
+        for i in range(rows):
+            if not corner[i * (side + 1)] ** 2 > least_pivot * given[(top + i) * (side + 1)]:
+                return None
+        if rest:
+            run(
+                gram, corner + rows, negatives + rows, corner + rows * (side + 1), rows, rest, side,
+                rows * rest * rest / 16.0,  # less than it is, since the band's cache lines move too
+            )
+        top, corner = top + rows, corner + rows * (side + 1)
+    return factor.T
+
+
+cdef double *data(cnp.ndarray array, isize size) except NULL:
+    if not (
+        cnp.PyArray_ISCARRAY_RO(array)
+        and cnp.PyArray_TYPE(array) == cnp.NPY_FLOAT64
+        and cnp.PyArray_SIZE(array) == size
+    ):
+        raise SystemError("an array does not fit its kernel")
+    return <double *>cnp.PyArray_DATA(array)
+
+
+cdef int run(
+    kernel function, double *x, double *other, double *y, isize rows, isize width, isize stride,
+    double products,
+) except -1:
+    cdef Step step
+    memset(&step, 0, sizeof(step))
+    step.run, step.arrays.x, step.arrays.other, step.arrays.y = function, x, other, y
+    step.options.inputs, step.options.x_row = width, stride
+    cdef Stage stage = Stage(&step, 1, 0, 1, 2 * products)
+    cdef char *arena
+    cdef Job job = Job(&stage, 1, &arena, rows, rows, 0, 0, 0, False)
+    return execute(&job)
