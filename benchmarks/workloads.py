@@ -19,6 +19,11 @@ class Workload:
     def network(self) -> nn.Network:
         return nn.Network(self.layers, self.input_shape, self.loss)
 
+    @property
+    def flops(self) -> int:
+        """Of one row's forward pass, from the last line of the network's table."""
+        return int(repr(self.network()).split()[-1].replace(",", ""))
+
     def data(self, rows: int) -> tuple[np.ndarray, np.ndarray]:
         rng = np.random.default_rng(0)
         x = rng.standard_normal((rows, *self.input_shape), np.float32)

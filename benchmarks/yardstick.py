@@ -45,29 +45,43 @@ def installed(*libraries: str) -> dict[str, Contender]:
 
 
 def print_header(title: str, libraries: list[str]) -> None:
-    columns = [title, *(NAMES.get(name, name) for name in libraries), "× best peer"]
+    columns = [title, *(NAMES.get(name, name) for name in libraries), "× best peer", "GFLOP/s"]
     print(f"\n| {' | '.join(columns)} |\n|---|{'--:|' * (len(columns) - 1)}")
 
 
-def print_row(title: str, seconds: dict[str, float]) -> None:
+def print_row(title: str, seconds: dict[str, float], flops: float) -> float:
+    """Returns the ratio. The rate counts the products of direct convolution."""
     best = min(time for name, time in seconds.items() if name != "fastnn")
     times = " | ".join(f"{1e3 * time:.3g}" for time in seconds.values())
-    print(f"| {title} | {times} | {best / seconds['fastnn']:.2f} |", flush=True)
+    print(
+        f"| {title} | {times} | {best / seconds['fastnn']:.2f} | "
+        f"{1e-9 * flops / seconds['fastnn']:.0f} |",
+        flush=True,
+    )
+    return best / seconds["fastnn"]
 
 
-def time_training(names: list[str], turns: int) -> None:
-    contenders = installed("numpy", "torch", "jax")
+def time_training(workloads: dict[str, Workload], turns: int, peers: list[str]) -> dict[str, float]:
+    contenders, ratios = installed(*peers), {}
     print_header("Training step, ms", list(contenders))
-    for name in names:
-        steps = {library: steps_for(library, WORKLOADS[name]) for library in contenders}
+    for name, workload in workloads.items():
+        steps = {library: steps_for(library, workload) for library in contenders}
         for library, contender in contenders.items():
-            contender.prepare(training_job, library, replace(WORKLOADS[name], steps=steps[library]))
+            contender.prepare(training_job, library, replace(workload, steps=steps[library]))
         seconds = race(contenders, turns)
-        print_row(f"`{name}`", {library: seconds[library] / steps[library] for library in seconds})
+        ratios[name] = print_row(
+            name,
+            {library: seconds[library] / steps[library] for library in seconds},
+            3 * workload.batch_size * workload.flops,
+        )
+    return ratios
 
 
-def time_prediction(names: list[str], turns: int) -> None:
-    contenders = installed("numpy", "onnxruntime")
+def time_prediction(
+    workloads: dict[str, Workload], turns: int, peers: list[str], rows: list[int] | None
+) -> dict[str, float]:
+    """On so many `rows`, or else on one batch."""
+    contenders, ratios = installed(*peers), {}
     print_header("Prediction, ms", list(contenders))
     # ONNX Runtime gets the better of one thread and all.
     settings = {library: (library,) for library in contenders}
@@ -77,14 +91,16 @@ def time_prediction(names: list[str], turns: int) -> None:
             "onnxruntime": ("onnxruntime", nn.get_num_threads()),
             "one thread": ("onnxruntime", 1),
         }
-    for name in names:
-        for rows in (1, 256):
+    for name, workload in workloads.items():
+        for count in rows or [workload.batch_size]:
             for key, (library, *threads) in settings.items():
-                contenders[key].prepare(prediction_job, library, WORKLOADS[name], rows, *threads)
+                contenders[key].prepare(prediction_job, library, workload, count, *threads)
             seconds = race(contenders, turns)
             if "one thread" in seconds:
                 seconds["onnxruntime"] = min(seconds["onnxruntime"], seconds.pop("one thread"))
-            print_row(f"`{name}`, {rows} row{'s' * (rows > 1)}", seconds)
+            title = f"{name}, {count} row{'s' * (count > 1)}"
+            ratios[title] = print_row(title, seconds, count * workload.flops)
+    return ratios
 
 
 def main() -> None:
@@ -95,11 +111,12 @@ def main() -> None:
     parser.add_argument("--only", choices=["training", "prediction"])
     parser.add_argument("--turns", type=int, default=5)
     options = parser.parse_args()
+    workloads = {f"`{name}`": WORKLOADS[name] for name in options.names}
     nn.show_config()
     if options.only != "prediction":
-        time_training(options.names, options.turns)
+        time_training(workloads, options.turns, ["numpy", "torch", "jax"])
     if options.only != "training":
-        time_prediction(options.names, options.turns)
+        time_prediction(workloads, options.turns, ["numpy", "onnxruntime"], [1, 256])
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from ._model.state import Coder
 from ._network import Network, holding
 from ._optimizers import LBFGS, Adam, MiniBatchOptimizer, Optimizer
 from ._options import one_of, real_number, whole_number
+from ._ranks import Ranks
 from ._report import History, Report
 from .layers import (
     GELU,
@@ -189,7 +190,15 @@ class Autoencoder:
         `validation_data` is more rows like x. The other options are those of `Network.fit`. The
         history's losses are per value, in inner units.
         """
-        net, count = self._network, len(self._network._model.state.schema.inputs(x))
+        net = self._network
+        with Ranks(options.get("comm")) as ranks:
+            targets = self._targets(x)
+            count = ranks.total(len(targets))
+            validation = (
+                None
+                if validation_data is None
+                else (validation_data, self._targets(validation_data, "validation_data"))
+            )
         if optimizer is None and net.optimizer is None:
             unfit = BatchNorm | Dropout | GaussianNoise
             noisy = any(isinstance(site.layer, unfit) for site in net._model.architecture.placed)
@@ -201,13 +210,11 @@ class Autoencoder:
             epochs = min(max(10, USUAL_STEPS // steps), 1000)
         return net.fit(
             x,
-            self._targets(x),
+            targets,
             epochs=epochs,
             batch_size=batch_size,
             optimizer=optimizer,
-            validation_data=None
-            if validation_data is None
-            else (validation_data, self._targets(validation_data, "validation_data")),
+            validation_data=validation,
             callbacks=[self._told(callback) for callback in callbacks],
             **options,
         )
@@ -260,7 +267,7 @@ class Autoencoder:
             )
         return split[1]
 
-    def _targets(self, x: ArrayLike, name: str = "x") -> ArrayLike:
+    def _targets(self, x: ArrayLike, name: str = "x") -> Any:
         rows = self._network._model.state.schema.inputs(x, name)
         return x if column_names(x) else rows.array.reshape(len(rows), rows.size)
 

@@ -22,6 +22,7 @@ from ._model.state import State, named
 from ._model.trace import Stop
 from ._optimizers import MiniBatchOptimizer, Optimizer
 from ._options import whole_number
+from ._ranks import Ranks
 from ._report import History, Report, Table
 from ._training import divergence, fit, setup
 from ._training.mini_batch import MiniBatchTrainer
@@ -178,6 +179,7 @@ class Network:
         callbacks: Iterable[Callable[["Network", int, Report], object]] = (),
         checkpoint: file.Path | None = None,
         progress: bool | None = None,
+        comm: Any = None,
     ) -> History:
         """Train, continuing from any earlier fit. Ctrl-C keeps what has been learned so far.
 
@@ -219,6 +221,9 @@ class Network:
             Where to `save` after each epoch, and the best epoch at the end of early stopping.
         progress : bool, optional
             Show a progress bar; by default, only on a terminal or in a notebook.
+        comm : mpi4py communicator, optional
+            Train with its other ranks, each on its own rows, from rank 0's network. `batch_size` is
+            for all together, and only rank 0 shows progress and writes the checkpoint.
 
         Returns
         -------
@@ -232,7 +237,6 @@ class Network:
         DivergenceError
             If training blows up. The network is then as it was before the call.
         """
-        callbacks = setup.checked_callbacks(callbacks, checkpoint, early_stopping)
 
         def observe(model: Model, epoch: int, metrics: Report) -> bool:
             self._model = model
@@ -241,23 +245,43 @@ class Network:
             answers = [callback(self, epoch, metrics) for callback in callbacks]
             return any(isinstance(answer, bool | np.bool_) and answer for answer in answers)
 
-        with self._exclusively():
-            before = self._model
-            optimizer = chosen_optimizer(before, optimizer)
+        with Ranks(comm) as ranks, self._exclusively():
+            before, checkpoint = self._model, None if ranks.number else checkpoint
+            callbacks = setup.checked_callbacks(callbacks, checkpoint, early_stopping)
             regime = setup.regime(before, label_smoothing, augment)
             data = setup.Data(
-                x, y, sample_weight, class_weight, classes, validation_data, validation_fraction
+                x,
+                y,
+                sample_weight,
+                class_weight,
+                classes,
+                validation_data,
+                validation_fraction,
+                ranks,
             )
+            start = setup.shared_start(
+                before,
+                data,
+                epochs=epochs,
+                batch_size=batch_size,
+                optimizer=optimizer,
+                regime=regime,
+                scale_targets=scale_targets,
+                early_stopping=early_stopping,
+            )
+            optimizer = chosen_optimizer(start, optimizer)
             start, source, validation, epochs = setup.prepare(
-                before, data, optimizer, epochs, batch_size, shuffle
+                start, data, optimizer, epochs, batch_size, shuffle
             )
-            start = measured(start, source.survey, scale_targets)
+            start = measured(start, source.survey, scale_targets, ranks)
             trainer = setup.trainer_for(start, optimizer, regime, source)
             observer = observe if callbacks or checkpoint is not None else None
             try:
                 self._model, history = fit.run(
                     trainer,
-                    fit.Course(source, validation, epochs, early_stopping, observer, progress),
+                    fit.Course(
+                        source, validation, epochs, early_stopping, observer, progress, ranks
+                    ),
                 )
             except BaseException as error:
                 if trainer.state.steps > start.state.steps:

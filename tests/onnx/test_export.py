@@ -74,7 +74,11 @@ def test_an_export_comes_back(name, dtype, path):
     back = nn.from_onnx(path)
     assert (back.loss, back.dtype, back.input_shape) == (net.loss, net.dtype, net.input_shape)
     assert_close(back(x), net(x))
-    np.testing.assert_equal(back.parameters, net.parameters)
+    if name == "tied":  # layers that act only in training are gone, and each tie is a copy
+        assert len(back.parameters) == len(net.parameters) + 2
+        np.testing.assert_equal(back.parameters["3.weight"], net.parameters["2.weight"].T)
+    else:
+        np.testing.assert_equal(back.parameters, net.parameters)
 
 
 def pairs(least, most):

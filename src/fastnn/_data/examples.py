@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays import Array
+from .._ranks import ALONE, Ranks
 from .rows import CHUNK_VALUES, Rows, slices
 
 
@@ -27,12 +28,15 @@ class Examples:
     labels: Array | None = None  # class numbers, if each row has exactly one
     targets: Rows | None = None  # what the loss reads, unless it reads the labels
     weights: Array | None = None
+    ranks: Ranks = ALONE  # which hold the rest of the data
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def __getitem__(self, which: slice | Array) -> "Examples":
-        return Examples(self.numbers[which], self.x, self.labels, self.targets, self.weights)
+        return Examples(
+            self.numbers[which], self.x, self.labels, self.targets, self.weights, self.ranks
+        )
 
     @property
     def form(self) -> Form:
@@ -59,7 +63,7 @@ class Examples:
     def with_unit_mean_weight(self) -> "Examples":
         if self.weights is None:
             return self
-        mean = self.weights[self.numbers].mean()
+        mean = self.ranks.total(self.weights[self.numbers].sum()) / self.ranks.total(len(self))
         if not mean > 0:
             raise ValueError("Every row has a weight of 0; give at least one a weight above that.")
         return replace(self, weights=self.weights / mean)

@@ -11,6 +11,7 @@ from .._arrays import Array, as_numbers, contiguous, first_row
 from .._kernels.direct import matmul
 from .._planner.program import Shape
 from .._planner.rows import SOURCES
+from .._ranks import ALONE, Ranks
 
 CHUNK_VALUES = 1 << 20
 SMALL_VALUES = 1 << 22  # up to this many are converted once, not in every epoch
@@ -100,7 +101,9 @@ def column_names(table: object) -> tuple[str, ...] | None:
     return tuple(map(str, names)) if any(isinstance(name, str) for name in names) else None
 
 
-def mean_and_scale(chunks: Iterable[Array], channels: int) -> tuple[Array, Array]:
+def mean_and_scale(
+    chunks: Iterable[Array], channels: int, ranks: Ranks = ALONE
+) -> tuple[Array, Array]:
     """Each channel's mean and 1 / its standard deviation, or 1 if it is constant."""
     count, mean, squares, origin = 0, np.zeros(channels), np.zeros(channels), None
     for chunk in chunks:
@@ -114,10 +117,13 @@ def mean_and_scale(chunks: Iterable[Array], channels: int) -> tuple[Array, Array
         squares += np.einsum("ij,ij->i", values, values) + gap * gap * count * share
         mean += gap * share
         count += added
-    if origin is None:
+    parts = ranks.gather(None if origin is None else (count, mean + origin, squares))
+    if not any(parts):
         raise ValueError("Every row has a weight of 0; give at least one a weight above that.")
-    mean += origin
-    deviation = np.sqrt(squares / count)
+    counts, means, all_squares = map(np.array, zip(*filter(None, parts), strict=True))
+    shares = counts[:, None] / counts.sum()
+    mean = means[0] + (shares * (means - means[0])).sum(axis=0)
+    deviation = np.sqrt((all_squares / counts.sum() + shares * (means - mean) ** 2).sum(axis=0))
     return mean, 1 / np.where(deviation > 1e-15 * np.abs(mean), deviation, 1)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._arrays import Array, as_numbers, first_row
 from .._planner.program import Shape
+from .._ranks import ALONE, Ranks
 from .examples import Examples
 from .labels import checked_classes, class_numbers, infer_classes, label_array
 from .rows import Rows, column_names, input_rows
@@ -60,7 +61,7 @@ class Schema:
             )
         return replace(self, classes=given)
 
-    def fixed_by(self, batches: Iterable[tuple[Any, ...]]) -> "Schema":
+    def fixed_by(self, batches: Iterable[tuple[Any, ...]], ranks: Ranks = ALONE) -> "Schema":
         """With whatever is still open taken from these (x, y) pairs."""
         schema = self
         seen: list[Array] = []
@@ -79,10 +80,15 @@ class Schema:
             labels = label_array(y, "y")
             if self._are_probabilities(labels):
                 names = column_names(y) if self.loss == "cross_entropy" else None
-                return schema.with_classes(names or schema.labels)
+                schema = schema.with_classes(names or schema.labels)
+                break
             self._check_label_shape(labels, None, "y")
             seen.append(labels.ravel() if not seen else np.unique(labels))
-        if any(map(len, seen)):
+        if ranks.count > 1:
+            seen = [
+                part for parts in ranks.gather([np.unique(own) for own in seen]) for part in parts
+            ]
+        if schema.classes is None and any(map(len, seen)):
             schema = replace(
                 schema, classes=infer_classes(np.concatenate(seen), schema.class_count)
             )

@@ -29,7 +29,9 @@ def trainable(architecture: Architecture) -> Array:
 def loss_curvature(model: Model, examples: Examples) -> Array:
     """The upper triangle, for the mean loss."""
     architecture = model.architecture
-    terms = len(examples) * (1 if architecture.loss == "cross_entropy" else architecture.outputs)
+    terms: int = examples.ranks.total(len(examples)) * (
+        1 if architecture.loss == "cross_entropy" else architecture.outputs
+    )
     return gauss_newton(model, examples, np.ones(architecture.outputs)) * (
         (1 + (architecture.loss == "mse")) / terms
     )
@@ -46,6 +48,7 @@ def gauss_newton(model: Model, examples: Examples, precision: Array) -> Array:
             deviations, chances = output_curvature(model, few, logits[rows], precision)
             roots = deviations[:, :, None] * (np.eye(outputs) - chances[:, None])
             add_gram(total, jacobians(model, few.x, few.numbers, roots, size).reshape(-1, size))
+    examples.ranks.add(total)
     return total
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from .._arrays import Array
 from .._data.examples import Examples
 from .._data.rows import Rows, mean_and_scale
+from .._ranks import ALONE, Ranks
 from ..layers import GELU, LeakyReLU, ReLU, Sigmoid, Standardize
 from .model import Model
 from .trace import Stop
@@ -15,20 +16,20 @@ Survey = Callable[[], Iterable[Examples]]  # each call goes over the training da
 PART_VALUES = 1 << 17  # stay in the cache
 
 
-def measured(model: Model, survey: Survey, scale_targets: bool) -> Model:
+def measured(model: Model, survey: Survey, scale_targets: bool, ranks: Ranks = ALONE) -> Model:
     """The model with statistics for every Standardize layer, and the targets, that have none.
 
     Rows of weight 0 are left out.
     """
     if model.state.coder and "1" not in model.state.measured:
-        model = _with_coder_scaling(model, model.state.coder.scale, survey)
+        model = _with_coder_scaling(model, model.state.coder.scale, survey, ranks)
     for site in model.architecture.placed:
         if (
             isinstance(site.layer, Standardize)
             and not site.frozen
             and site.name not in model.state.measured
         ):
-            scaling = mean_and_scale(_inputs_of(model, site.name, survey), site.shape[-1])
+            scaling = mean_and_scale(_inputs_of(model, site.name, survey), site.shape[-1], ranks)
             model = _with_scaling(model, site.name, *scaling)
     if model.architecture.is_regression and "target" not in model.state.measured:
         # An activation's range is meant for the targets as they are.
@@ -41,7 +42,7 @@ def measured(model: Model, survey: Survey, scale_targets: bool) -> Model:
         )
         targets = (part.targets.take(part.numbers) for part in parts if part.targets is not None)
         model = _with_scaling(
-            model, "target", *mean_and_scale(targets, model.architecture.output_shape[-1])
+            model, "target", *mean_and_scale(targets, model.architecture.output_shape[-1], ranks)
         )
     return model
 
@@ -55,13 +56,14 @@ def _inputs_of(model: Model, name: str, survey: Survey) -> Iterator[Array]:
             yield x if name == "0" else model.outputs(Rows(x, "x"), Stop(name, after=False))
 
 
-def _with_coder_scaling(model: Model, rule: str | float, survey: Survey) -> Model:
+def _with_coder_scaling(model: Model, rule: str | float, survey: Survey, ranks: Ranks) -> Model:
     """An autoencoder's inputs and targets are scaled alike."""
     size, ends = (
         model.architecture.outputs,
         [(x.min(), x.max()) for x in _inputs_of(model, "0", survey)],
     )
-    mean, scale = mean_and_scale(_inputs_of(model, "0", survey), size)
+    mean, scale = mean_and_scale(_inputs_of(model, "0", survey), size, ranks)
+    ends = [pair for own in ranks.gather(ends) for pair in own]
     low, high = float(np.min(ends)), float(np.max(ends))
     if rule != "std":
         scale[:] = 1 / ((high - low or 1) if isinstance(rule, str) else rule)

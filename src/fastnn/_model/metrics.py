@@ -4,13 +4,19 @@ import numpy as np
 
 from .._arrays import Array
 from .._data.examples import Examples
+from .._ranks import Ranks
 from .._report import Report
 from .model import Model
 
 
 def scores(model: Model, examples: Examples) -> Report:
     schema = model.state.schema
-    tally = _Errors(schema.output_shape[-1]) if schema.is_regression else _Answers(model)
+    ranks = examples.ranks
+    tally = (
+        _Errors(schema.output_shape[-1], ranks.first(_targets(examples[:1])))
+        if schema.is_regression
+        else _Answers(model)
+    )
     loss = 0.0
     for part, losses, outputs in model.losses(examples):
         loss += float(losses.sum())
@@ -21,7 +27,7 @@ def scores(model: Model, examples: Examples) -> Report:
             if part.weights is None
             else part.weights[part.numbers].astype(float),
         )
-    return Report(loss=loss / len(examples), **tally.results())
+    return Report(loss=ranks.total(loss) / ranks.total(len(examples)), **tally.results(ranks))
 
 
 def class_numbers(logits: Array) -> Array:
@@ -73,39 +79,38 @@ class _Answers:
         self._right += float((weights * right).sum())
         self._weight += float(weights.sum())
 
-    def results(self) -> dict[str, object]:
-        schema = self._schema
+    def results(self, ranks: Ranks) -> dict[str, object]:
+        schema, (found, true) = self._schema, ranks.total(np.array([self._found, self._true]))
         names = (
             schema.labels.tolist()
             if schema.class_count
             else schema.target_columns or range(len(self._true))
         )
-        recall = dict(zip(names, _share(self._found, self._true).tolist(), strict=True))
-        return {"accuracy": self._right / self._weight, "recall": recall}
+        recall = dict(zip(names, _share(found, true).tolist(), strict=True))
+        return {"accuracy": ranks.total(self._right) / ranks.total(self._weight), "recall": recall}
 
 
 class _Errors:
     """The root mean squared error and R² of each target, or each channel of an image."""
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, first_row: Array) -> None:
         self._errors, self._sums, self._squares = np.zeros((3, count))
-        self._origin: Array | None = None
+        self._origin = first_row[0, :count]  # deviations from it keep their digits
         self._weight = 0.0
 
     def add(self, examples: Examples, outputs: Array, weights: Array) -> None:
         shape = len(weights), -1, len(self._errors)
         targets, outputs = _targets(examples).reshape(shape), outputs.reshape(shape)
-        if self._origin is None:
-            self._origin = targets[0, 0].copy()  # deviations from it keep their digits
         errors, deviations = outputs - targets, targets - self._origin
         self._errors += np.einsum("i,ijk,ijk->k", weights, errors, errors)
         self._sums += np.einsum("i,ijk->k", weights, deviations)
         self._squares += np.einsum("i,ijk,ijk->k", weights, deviations, deviations)
         self._weight += float(weights.sum()) * targets.shape[1]
 
-    def results(self) -> dict[str, object]:
-        spread = self._squares - self._sums**2 / self._weight
+    def results(self, ranks: Ranks) -> dict[str, object]:
+        errors, sums, squares = ranks.total(np.array([self._errors, self._sums, self._squares]))
+        weight = ranks.total(self._weight)
         return {
-            "rmse": np.sqrt(self._errors / self._weight),
-            "r2": 1 - _share(self._errors, spread),
+            "rmse": np.sqrt(errors / weight),
+            "r2": 1 - _share(errors, squares - sums**2 / weight),
         }

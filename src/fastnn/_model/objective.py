@@ -29,6 +29,7 @@ class TrainingObjective:
     ) -> None:
         self._model, self._examples = model, examples
         architecture, count = model.architecture, len(examples)
+        self._count = examples.ranks.total(count)
         self.decay = decay_vector(architecture, weight_decay)
         # A sparsity penalty depends on means over all the rows.
         self._whole = (
@@ -56,13 +57,18 @@ class TrainingObjective:
         for part in examples.parts(plans.rows_per_call(self._plan, examples.most_rows)):
             fed = self._fed or part.feed(dtype)
             self._plan.run(len(part), arrays | fed, self._model.threads)
-            loss += float(fed["loss"].sum()) / len(examples)
+            loss += float(fed["loss"].sum()) / self._count
             if not self._model.architecture.is_regression:
-                hits += float(fed["hit"].sum(dtype=float)) / len(examples)
+                hits += float(fed["hit"].sum(dtype=float)) / self._count
+        if examples.ranks.count > 1:
+            loss, hits = examples.ranks.total(np.array([loss, hits])).tolist()
         self._latest = weights, {"loss": loss, "accuracy": hits}
         with np.errstate(all="ignore"):  # a line search may try weights that overflow
             if not self._whole:
-                np.divide(arrays["total"], len(examples), out=gradient, casting="same_kind")
+                np.divide(arrays["total"], self._count, out=gradient, casting="same_kind")
+            elif len(examples) < self._count:
+                gradient *= len(examples) / self._count
+            examples.ranks.add(gradient)
             if self.decay is not None:
                 pull = self.decay * weights
                 gradient += pull

@@ -70,15 +70,25 @@ def total_gradient(architecture: Architecture, form: Form, training: bool, capac
 
 @functools.lru_cache(KEPT_PLANS)
 def training(
-    architecture: Architecture, form: Form, rule: Rule, regime: Regime, batch_size: int
+    architecture: Architecture, form: Form, rule: Rule | None, regime: Regime, batch_size: int
 ) -> Plan:
-    """One update for each batch."""
+    """One update for each batch; without a rule, only the "gradient"."""
     trace = Trace(
         Program(architecture.dtype, batch_size), gradients=True, training=True, learning=True
     )
     _there_and_back(architecture, trace, form, regime)
-    updates.update(trace.program, dict(rule.options), rule.moments, architecture.weights.size)
+    if rule:
+        updates.update(trace.program, dict(rule.options), rule.moments, architecture.weights.size)
     return trace.program.compile(flush_subnormals=True)
+
+
+@functools.lru_cache(KEPT_PLANS)
+def update(architecture: Architecture, rule: Rule) -> Plan:
+    """One update, from a "gradient" that is given."""
+    program, slots = Program(architecture.dtype), architecture.weights
+    given = [(slot.span, slot.l2) for slot in slots.values() if not slot.frozen]
+    updates.update(program, dict(rule.options), rule.moments, slots.size, given)
+    return program.compile(flush_subnormals=True)
 
 
 @functools.lru_cache(KEPT_PLANS)

@@ -31,6 +31,7 @@ class Stream(IntEnum):
     WEIGHTS = 0
     SHUFFLE = 1
     SPLIT = 2
+    RANKS = 3
 
 
 def generator(seed: int, stream: Stream, counter: int = 0) -> "np.random.Generator":

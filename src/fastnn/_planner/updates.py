@@ -10,11 +10,18 @@ from .schedule import RESIDENT_WEIGHT_BYTES, sums_in_one_piece
 from .steps import CLOCK, MOVE_WORK, Buffer, Per, Role
 
 
-def update(program: Program, options: dict[str, Any], moments: Sequence[str], size: int) -> None:
+def update(
+    program: Program,
+    options: dict[str, Any],
+    moments: Sequence[str],
+    size: int,
+    given: Sequence[tuple[slice, float]] = (),
+) -> None:
     """Move each of `size` weights that has a gradient, and its `moments`, at the rate in "clock".
 
     Unless clipping needs the whole gradient first, a large dense layer does so as it computes its
-    own, which then never leaves the cache.
+    own, which then never leaves the cache. The `given` spans, each with its L2 factor, have their
+    gradients from outside the program.
     """
     shared = {"clock": CLOCK}
     if clipped := bool(options["clip_norm"]):
@@ -40,7 +47,11 @@ def update(program: Program, options: dict[str, Any], moments: Sequence[str], si
     for step in program.steps:
         if (gradient := step.operands.get("dweight")) and gradient.array == "gradient":
             writers[gradient.offset, gradient.size].append(step)
-    remaining = []
+    item = program.itemsize
+    remaining = [
+        (span.start * item, (span.stop - span.start) * item, options["decay"] + l2)
+        for span, l2 in given
+    ]
     for (offset, length), (step, *others) in writers.items():
         decay = options["decay"] + program.decays.get(offset, 0)
         large = step.kernel == "dense_weight_gradient" and length > RESIDENT_WEIGHT_BYTES

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from .._data.examples import Examples
 from .._model.metrics import scores
 from .._model.model import Model
+from .._ranks import Ranks
 from .._report import History, Report
 from .options import EarlyStopping
 from .progress import Progress
@@ -27,6 +28,7 @@ class Course:
     early_stopping: EarlyStopping | None
     observer: Observer | None
     progress: bool | None
+    ranks: Ranks
 
 
 def run(trainer: Trainer, course: Course) -> tuple[Model, History]:
@@ -34,7 +36,9 @@ def run(trainer: Trainer, course: Course) -> tuple[Model, History]:
     validated = [f"val_{name}" for name in names if course.validation]
     history = History({name: [] for name in (*names, *trainer.metrics, *validated)})
     best = course.early_stopping and _Best(course.early_stopping, history)
-    with Progress(course.progress, course.epochs, course.source.rows) as progress:
+    with Progress(
+        False if course.ranks.number else course.progress, course.epochs, course.source.rows
+    ) as progress:
         for epoch in range(1, course.epochs + 1):
             progress.start_epoch(epoch)
             may_end = bool(epoch == course.epochs or best or course.observer)
@@ -48,7 +52,7 @@ def run(trainer: Trainer, course: Course) -> tuple[Model, History]:
             progress.show(metrics)
             exhausted = best and best.is_exhausted(trainer)
             told = course.observer and course.observer(trainer.snapshot(), epoch, Report(metrics))
-            if told or exhausted or trainer.converged:
+            if any(course.ranks.gather(bool(told))) or exhausted or trainer.converged:
                 break
     history.converged = trainer.converged
     return trainer.best or trainer.current(), history

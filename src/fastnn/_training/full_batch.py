@@ -30,7 +30,7 @@ class FullBatchTrainer(Trainer):
     def __init__(
         self, model: Model, optimizer: FullBatchOptimizer, regime: Regime, examples: Examples
     ) -> None:
-        _check_smooth(model, optimizer, regime)
+        _check_smooth(model, optimizer, regime, examples.ranks.count == 1)
         super().__init__(model, optimizer, regime)
         self._examples, self._tol = examples, optimizer.tol
         self._objective = TrainingObjective(
@@ -102,7 +102,7 @@ class FullBatchTrainer(Trainer):
             yield latest
 
 
-def _check_smooth(model: Model, optimizer: FullBatchOptimizer, regime: Regime) -> None:
+def _check_smooth(model: Model, optimizer: FullBatchOptimizer, regime: Regime, alone: bool) -> None:
     """These optimisers compare values of one fixed function."""
     name, architecture = type(optimizer).__name__, model.architecture
     if regime.moves:
@@ -110,7 +110,9 @@ def _check_smooth(model: Model, optimizer: FullBatchOptimizer, regime: Regime) -
             f"{name} needs the same loss in every iteration, and augment changes it; "
             "leave that out, or use Adam."
         )
-    unfit = (BatchNorm, Dropout, GaussianNoise) + (Sparsity,) * (not isinstance(optimizer, LBFGS))
+    unfit = (BatchNorm, Dropout, GaussianNoise) + (Sparsity,) * (
+        not (alone and isinstance(optimizer, LBFGS))
+    )
     for site in architecture.placed:
         if isinstance(site.layer, unfit) and not site.frozen and site.layer != Dropout(0):
             raise ValueError(

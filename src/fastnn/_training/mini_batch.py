@@ -73,11 +73,8 @@ class MiniBatchTrainer(Trainer):
             if not self.architecture.is_regression:
                 hits += float(results["hit"].sum(dtype=float))
             progress.advance(len(part))
-        self.state.epochs += 1
-        self.state.schedule_epochs += 1
-        self._steps_in_epoch = 0
         assert longest is not None
-        self._watch.check(self.current(), longest, f"in epoch {number}", final=may_end)
+        self._end_epoch(longest, number, may_end)
         return {"loss": loss / rows, "accuracy": hits / rows}
 
     def step(self, examples: Examples) -> float:
@@ -104,6 +101,12 @@ class MiniBatchTrainer(Trainer):
             }
             plan.run(len(part), arrays | fed, self.threads)
             yield part, fed
+
+    def _end_epoch(self, examples: Examples, number: int, may_end: bool) -> None:
+        self.state.epochs += 1
+        self.state.schedule_epochs += 1
+        self._steps_in_epoch = 0
+        self._watch.check(self.current(), examples, f"in epoch {number}", final=may_end)
 
     def _check_lone_row(self) -> None:
         """Batch norm makes do with its running moments for one value, but it must have some."""

@@ -52,7 +52,7 @@ def with_class_weights(examples: Examples, schema: Schema, class_weight: ClassWe
             )
             weights[place] = real_number(weight, f"class_weight[{label!r}]")
     elif isinstance(class_weight, str) and class_weight == "balanced":
-        weights /= np.bincount(classes, minlength=len(weights)).clip(1)
+        weights /= examples.ranks.total(np.bincount(classes, minlength=len(weights))).clip(1)
     else:
         raise ValueError(
             f'class_weight must be "balanced" or {{label: weight}}, but got {class_weight!r}.'

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from .._data.examples import Examples
@@ -10,6 +11,8 @@ from .._model.model import Model
 from .._model.plans import Regime
 from .._optimizers import FullBatchOptimizer, MiniBatchOptimizer, Optimizer
 from .._options import real_number, whole_number
+from .._ranks import Ranks
+from .distributed import DistributedTrainer
 from .mini_batch import MiniBatchTrainer
 from .options import Augment, EarlyStopping
 from .sampling import ClassWeight, split, with_class_weights
@@ -25,6 +28,7 @@ class Data(NamedTuple):
     classes: Any
     validation_data: Any
     validation_fraction: float | None
+    ranks: Ranks
 
 
 def regime(model: Model, label_smoothing: float, augment: Augment | None) -> Regime:
@@ -73,8 +77,35 @@ def checked_callbacks(
     return found
 
 
+def shared_start(model: Model, data: Data, **options: object) -> Model:
+    """Rank 0's model, once all ranks are seen to be making the same call."""
+    if data.ranks.count == 1:
+        return model
+    if data.y is None:
+        raise ValueError("With comm, each rank needs its rows as arrays, x and y, not as batches.")
+    architecture = model.architecture
+    given = {name: getattr(data, name) is not None for name in ("sample_weight", "validation_data")}
+    data.ranks.agree(
+        {
+            "networks": (
+                architecture.layers,
+                architecture.input_shape,
+                architecture.loss,
+                architecture.dtype,
+            ),
+            "use of arrays": (given, data.validation_data and len(data.validation_data)),
+            "class_weight": data.class_weight,
+            "validation_fraction": data.validation_fraction,
+            **options,
+        }
+    )
+    return replace(model, state=data.ranks.first(model.state).copy())
+
+
 def trainer_for(model: Model, optimizer: Optimizer, regime: Regime, source: Source) -> Trainer:
     if isinstance(optimizer, MiniBatchOptimizer):
+        if isinstance(source, Arrays) and source.examples.ranks.count > 1:
+            return DistributedTrainer(model, optimizer, regime, source)
         return MiniBatchTrainer(model, optimizer, regime)
     from .full_batch import FullBatchTrainer
 
@@ -106,8 +137,11 @@ def prepare(
         source = _batches(data, schema, epochs, batch_size)
         schema, usual_epochs = source.schema, 1 if source.once else 10
     else:
-        schema, usual_epochs = schema.fixed_by([(data.x, data.y)]), 10
-        examples = schema.examples(data.x, data.y, data.sample_weight)
+        schema, usual_epochs = schema.fixed_by([(data.x, data.y)], data.ranks), 10
+        examples = replace(schema.examples(data.x, data.y, data.sample_weight), ranks=data.ranks)
+        data.ranks.agree(
+            {"columns and classes": (schema.columns, schema.target_columns, schema.labels.tolist())}
+        )
         if data.validation_fraction is not None:
             examples, validation = split(
                 examples, schema, data.validation_fraction, model.state.seed
@@ -123,7 +157,7 @@ def prepare(
             raise TypeError(
                 "validation_data must be arrays, (x, y) or (x, y, sample_weight); join any batches."
             )
-        validation = schema.examples(*given, prefix="validation_")
+        validation = replace(schema.examples(*given, prefix="validation_"), ranks=data.ranks)
     epochs = whole_number(usual_epochs if epochs is None else epochs, "epochs")
     return (
         model.with_state(schema=schema),

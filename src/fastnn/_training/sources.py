@@ -31,7 +31,7 @@ class Arrays:
         self, examples: Examples, batch_size: int, seed: int | None, no_lone_row: bool
     ) -> None:
         """`seed` shuffles. With `no_lone_row`, a last batch of one row joins the one before."""
-        self._examples, self._seed = examples, seed
+        self.examples, self.batch_size, self._seed = examples, batch_size, seed
         self._batch_size = min(batch_size, len(examples))
         joined = no_lone_row and len(examples) % self._batch_size == 1
         self._tail = (self._batch_size + 1) * joined
@@ -39,14 +39,17 @@ class Arrays:
         self.steps: int | None = -(-len(examples) // self._batch_size) - joined
 
     def survey(self) -> Iterable[Examples]:
-        return [self._examples]
+        return [self.examples]
+
+    def shuffled(self, epoch: int) -> Examples:
+        if self._seed is None:
+            return self.examples
+        return self.examples[
+            generator(self._seed, Stream.SHUFFLE, epoch).permutation(len(self.examples))
+        ]
 
     def epoch(self, number: int) -> Iterable[tuple[Examples, int]]:
-        examples = self._examples
-        if self._seed is not None:
-            examples = examples[
-                generator(self._seed, Stream.SHUFFLE, number).permutation(len(examples))
-            ]
+        examples = self.shuffled(number)
         cut = len(examples) - self._tail
         runs = (examples[:cut], self._batch_size), (examples[cut:], self._tail)
         return [run for run in runs if len(run[0])]

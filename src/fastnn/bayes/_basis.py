@@ -1,5 +1,6 @@
 """The coordinates in which the solvers work. They change the arithmetic, and never the answer."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from ._prior import Prior
 
 # A column that differs from a combination of others by a smaller share is that combination.
 LEAST_INDEPENDENCE = 1e-13
+
+Evaluate = Callable[..., tuple[float, Array, Array | None]]  # as `Regression.evaluate`
 
 
 class Basis(NamedTuple):
@@ -57,15 +60,26 @@ class Basis(NamedTuple):
         stretch = 1 if self.rotation is None else np.abs(self.rotation.diagonal())
         return float(np.log(self.scale * stretch).sum())
 
-    def regression(self, data: Data, prior: Prior) -> Regression:
+    def objective(self, data: Data, prior: Prior) -> Evaluate:
+        """The negative log posterior of every rank's rows. Rank 0 adds the prior."""
         mean, precision = prior.of_differences()
         mean, precision = mean / self.scale, (precision * self.scale**2)[..., None]
         if self.rotation is not None:
             mean = solve_triangular(self.rotation, mean.T).T
             precision = self.rotation.T @ (precision * self.rotation)
         regression = Regression(data.x, data.weights, self.center, self.scale)
-        regression.model(data.labels, self.rotation, mean, precision)
-        return regression
+        regression.model(data.labels, self.rotation, mean, precision * (not data.ranks.number))
+
+        def summed(
+            at: Array, hessian: bool = False, every: int = 1
+        ) -> tuple[float, Array, Array | None]:
+            value, gradient, square = regression.evaluate(at, hessian, every)
+            data.ranks.add(both := np.append(gradient, value))
+            if square is not None:
+                data.ranks.add(square)
+            return float(both[-1]), both[:-1], square
+
+        return summed if data.ranks.count > 1 else regression.evaluate
 
 
 def scaled_basis(data: Data, moments: Moments, total: float, prior: Prior) -> Basis:
@@ -85,11 +99,12 @@ def rotated_basis(basis: Basis, data: Data, prior: Prior) -> Basis:
     QR needs only half as many.
     """
     side = len(basis.scale)
-    triangle = np.diag(np.sqrt(prior.precision[0]) * basis.scale)
+    triangle = np.diag(np.sqrt(prior.precision[0]) * basis.scale) * (not data.ranks.number)
     for rows in slices(data.x.shape[0], max(side, CHUNK_VALUES // side // 4)):
         roots = 0.5 if data.weights is None else np.sqrt(data.weights[rows, None] / 4)
         stacked = np.vstack([triangle, roots * basis.features(dense_rows(data.x, rows))])
         triangle = np.asarray(np.linalg.qr(stacked, "r"))
+    triangle = np.asarray(np.linalg.qr(np.vstack(data.ranks.gather(triangle)), "r"))
     if (dependent := np.abs(triangle.diagonal()) < LEAST_INDEPENDENCE).any():
         last = int(dependent.argmax())
         null = np.append(

@@ -1,6 +1,7 @@
 """Turns a table into the matrix that a regression reads, in the same way every time."""
 
 import numbers
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from .._arrays import Array, as_numbers, first_row
 from .._data.rows import CHUNK_VALUES, column_names, slices
 from .._kernels.logistic import SOURCES
+from .._ranks import ALONE, Ranks
 
 MOST_LEVELS = 1000
 
@@ -68,10 +70,16 @@ class Columns(NamedTuple):
         )
 
 
-def read_table(x: Any) -> tuple[Columns, Matrix]:
-    levels = _find_levels(x) if _is_frame(x) else None
+def read_table(x: Any, ranks: Ranks = ALONE) -> tuple[Columns, Matrix]:
+    if ranks.count > 1:
+        kinds = [(name, kind.kind) for name, kind in x.dtypes.items()] if _is_frame(x) else None
+        ranks.agree(
+            {"columns": (np.shape(x)[1:], kinds), "use of sparse matrices": hasattr(x, "tocsr")}
+        )
+    levels = _find_levels(x, ranks) if _is_frame(x) else None
     matrix = _with_indicators(x, levels) if levels else _as_matrix(x)
     given = tuple(map(str, x.columns)) if levels else column_names(x)
+    ranks.agree({"levels": levels})
     return Columns(matrix.shape[1], given, levels or None), matrix
 
 
@@ -120,13 +128,13 @@ def _sparse_rows(x: Any) -> Matrix:
     return rows
 
 
-def _find_levels(frame: Any) -> dict[int, list[Any]]:
+def _find_levels(frame: Any, ranks: Ranks) -> dict[int, list[Any]]:
     found: dict[int, list[Any]] = {}
     for number, kind in enumerate(frame.dtypes):
         if kind.kind not in "bOU":
             continue
         column = frame.iloc[:, number]
-        seen = column.dropna().unique().tolist()
+        seen = list(dict.fromkeys(chain(*ranks.gather(column.dropna().unique().tolist()))))
         if hasattr(kind, "categories"):
             present = set(seen)
             found[number] = [level for level in kind.categories.tolist() if level in present]

@@ -8,7 +8,8 @@ from .._arrays import Array
 from .._data.labels import class_numbers, label_array, listed
 from .._data.schema import row_weights
 from .._kernels.logistic import Regression
-from ._columns import Columns, Matrix
+from .._ranks import ALONE, Ranks
+from ._columns import Columns, Matrix, dense_rows
 
 MOST_CLASSES = 1000
 
@@ -19,6 +20,7 @@ class Data(NamedTuple):
     classes: Array  # sorted
     labels: Array  # their numbers
     weights: Array | None
+    ranks: Ranks
 
 
 class Moments(NamedTuple):
@@ -30,7 +32,12 @@ class Moments(NamedTuple):
 
 
 def checked_data(
-    columns: Columns, x: Matrix, y: Any, weights: Any, classes: Array | None = None
+    columns: Columns,
+    x: Matrix,
+    y: Any,
+    weights: Any,
+    classes: Array | None = None,
+    ranks: Ranks = ALONE,
 ) -> Data:
     """By default, the classes are those of the rows that have any weight."""
     rows, labels = x.shape[0], label_array(y, "y")
@@ -48,34 +55,38 @@ def checked_data(
             raise ValueError("Every sample_weight is zero; give some rows of each class a weight.")
         labels = np.where(weights > 0, labels, labels[weights.argmax()])
     if classes is not None:
-        return Data(columns, x, classes, class_numbers(labels, classes, "y"), weights)
-    return Data(columns, x, *_classes_and_numbers(labels), weights)
+        return Data(columns, x, classes, class_numbers(labels, classes, "y"), weights, ranks)
+    return Data(columns, x, *_classes_and_numbers(labels, ranks), weights, ranks)
 
 
 def moments(data: Data, total: float) -> Moments:
     """This is also the check that x is finite. `total` is the sum of the weights."""
+    # Measuring from a row that counts keeps the digits, and a constant exactly constant.
+    row = 0 if data.weights is None else int(data.weights.argmax())
+    if not np.isfinite(origin := dense_rows(data.x, slice(row, row + 1))[0]).all():
+        data.columns.check_finite(data.x)
+    origin = data.ranks.first(origin)
     if isinstance(data.x, np.ndarray):
-        # Measuring from a row that counts keeps the digits, and a constant exactly constant.
-        origin = data.x[0 if data.weights is None else data.weights.argmax()].astype(float)
         sums = Regression(data.x, data.weights, origin, np.ones(len(origin))).moments()
     else:
-        origin, sums = _sparse_sums(data, total)
+        sums = _sparse_sums(data, origin)
     if not np.isfinite(sums).all():
         data.columns.check_finite(data.x)
         name = data.columns.names[np.argmin(np.isfinite(sums).all(axis=0))]
         raise ValueError(f"The squares of column {name!r} overflow; divide it by a constant.")
+    sums = data.ranks.total(sums)
     shift, square = sums[:2] / total
     return Moments(origin + shift, np.maximum(square - shift * shift, 0), sums[2] == 0)
 
 
-def _classes_and_numbers(labels: Array) -> tuple[Array, Array]:
+def _classes_and_numbers(labels: Array, ranks: Ranks) -> tuple[Array, Array]:
     # Two classes nearly always both show in a few rows, and then the rest need no sorting.
     few = sorted(set(labels[:: 1 + len(labels) // 256].tolist()))
-    if len(few) == 2:
+    if len(few) == 2 and ranks.count == 1:
         second = labels == few[1]
         if np.count_nonzero(second) + np.count_nonzero(labels == few[0]) == len(labels):
             return np.array(few, labels.dtype), second.astype(np.int32)
-    classes = np.unique(labels)
+    classes = np.unique(np.concatenate(ranks.gather(np.unique(labels))))
     if len(classes) == 1:
         raise ValueError(f"y has only one class, {classes[0].item()!r}; pass rows of at least two.")
     if len(classes) > MOST_CLASSES or (
@@ -85,13 +96,15 @@ def _classes_and_numbers(labels: Array) -> tuple[Array, Array]:
             f"y has {len(classes):,} different values, {listed(classes)}, which look continuous; "
             f"pass class labels, of at most {MOST_CLASSES:,} classes."
         )
-    return classes, np.searchsorted(classes, labels).astype(np.int32)
+    return classes, np.searchsorted(classes, labels.astype(classes.dtype, copy=False)).astype(
+        np.int32
+    )
 
 
-def _sparse_sums(data: Data, total: float) -> tuple[Array, Array]:
-    """The same sums as the kernel's, about the same row."""
+def _sparse_sums(data: Data, origin: Array) -> Array:
+    """The same sums as the kernel's."""
     x, weights = data.x, np.ones(data.x.shape[0]) if data.weights is None else data.weights
-    origin = x[[weights.argmax()]].toarray()[0]
+    total = weights.sum()
 
     def summed(values: Array) -> Array:
         return np.asarray(type(x)((values, x.indices, x.indptr), x.shape).T @ weights)
@@ -100,4 +113,4 @@ def _sparse_sums(data: Data, total: float) -> tuple[Array, Array]:
         gaps, blank = x.data - origin[x.indices], total - summed(np.ones(x.nnz))
         blank[blank < 1e-12 * total] = 0
         sums = summed(gaps) - blank * origin, summed(gaps * gaps) + blank * origin**2
-        return origin, np.array([*sums, summed(np.abs(x.data * (x.data - 1)))])
+        return np.array([*sums, summed(np.abs(x.data * (x.data - 1)))])

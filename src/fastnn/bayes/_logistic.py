@@ -8,7 +8,9 @@ from numpy.typing import ArrayLike
 
 from .._arrays import Array
 from .._data.labels import listed
+from .._description import plain
 from .._options import one_of, real_number, whole_number
+from .._ranks import Ranks
 from .._solvers.points import MOST_HESSIAN_SIDE
 from ._basis import scaled_basis
 from ._columns import read_table
@@ -16,7 +18,7 @@ from ._data import Data, Moments, checked_data, moments
 from ._diagnostics import ConvergenceWarning
 from ._evidence import best_scale
 from ._posterior import LogisticPosterior
-from ._prior import auto_scale, checked_prior
+from ._prior import Prior, auto_scale, checked_prior
 from ._solving import PROBE, Mode, Settings, find_mode
 
 USUAL_ITERATIONS = {"newton": 200, "lbfgs": 10_000, "gradient": 100_000}
@@ -35,6 +37,7 @@ def fit_logistic(
     step_size: float | None = None,
     max_iter: int | None = None,
     tol: float = 1e-8,
+    comm: Any = None,
 ) -> LogisticPosterior:
     """Bayesian logistic or softmax regression: the most probable coefficients, with uncertainty.
 
@@ -62,34 +65,55 @@ def fit_logistic(
         By default 200 for "newton", 10,000 for "lbfgs" and 100,000 for "gradient".
     tol : float
         How near to get, in standard deviations of the posterior.
+    comm : mpi4py communicator, optional
+        Fit the rows of all its ranks. Each gets the same result.
 
     Warns
     -----
     ConvergenceWarning
         If it does not get that near. The result's `converged` is then false.
     """
-    settings = Settings(
-        one_of(solver, "solver", USUAL_ITERATIONS),
-        None if step_size is None else real_number(step_size, "step_size", strictly=True),
-        USUAL_ITERATIONS[solver] if max_iter is None else whole_number(max_iter, "max_iter"),
-        real_number(tol, "tol"),
-    )
+    with Ranks(comm) as ranks:
+        settings = Settings(
+            one_of(solver, "solver", USUAL_ITERATIONS),
+            None if step_size is None else real_number(step_size, "step_size", strictly=True),
+            USUAL_ITERATIONS[solver] if max_iter is None else whole_number(max_iter, "max_iter"),
+            real_number(tol, "tol"),
+        )
+        intercept = bool(fit_intercept)
+        if ranks.count > 1:
+            ranks.agree(
+                {
+                    "options": (settings, intercept, positive),
+                    "priors": (plain(prior_mean), plain(prior_scale)),
+                }
+            )
+        data = checked_data(*read_table(x, ranks), y, sample_weight, None, ranks)
+        if flipped := _favours_first(data.classes, positive):
+            data = data._replace(labels=1 - data.labels)
+        total, prior, mode = _fit(data, prior_mean, prior_scale, intercept, settings)
+    if not mode.converged:
+        _report_failure(mode, settings)
+    return LogisticPosterior(data.columns, data.classes, flipped, total, prior, mode, settings)
+
+
+def _fit(
+    data: Data, prior_mean: Any, prior_scale: Any, intercept: bool, settings: Settings
+) -> tuple[float, Prior, Mode]:
+    """The rows' total weight, the prior, and the mode."""
     rule = (
         one_of(prior_scale, "prior_scale", ("auto", "evidence"))
         if isinstance(prior_scale, str)
         else None
     )
-    data, intercept = checked_data(*read_table(x), y, sample_weight), bool(fit_intercept)
-    if flipped := _favours_first(data.classes, positive):
-        data = data._replace(labels=1 - data.labels)
-    _check_size(data, intercept, solver == "newton" or rule == "evidence")
-    counts = _class_weights(data)
+    _check_size(data, intercept, settings.solver == "newton" or rule == "evidence")
+    counts = data.ranks.total(_class_weights(data))
     total = float(counts.sum())
     found = moments(data, total)
     if intercept and not found.variance.all():
         _warn_of_constants(data, found)
 
-    def solve(scale: Any, settings: Settings, near: Mode | None = None) -> tuple[Any, Mode]:
+    def solve(scale: Any, settings: Settings, near: Mode | None = None) -> tuple[Prior, Mode]:
         prior = checked_prior(prior_mean, scale, data.columns.width, len(counts), intercept)
         basis = scaled_basis(data, found, total, prior)
         start = np.zeros((len(counts) - 1, len(basis.scale)))
@@ -109,10 +133,7 @@ def fit_logistic(
             return latest.log_evidence(prior)
 
         scale = best_scale(log_evidence, scale.min() / total**0.5 / 100, 40 * scale.max())
-    prior, mode = solve(scale, settings)
-    if not mode.converged:
-        _report_failure(mode, settings)
-    return LogisticPosterior(data.columns, data.classes, flipped, total, prior, mode, settings)
+    return total, *solve(scale, settings)
 
 
 def _favours_first(classes: Array, positive: Any) -> bool:
@@ -131,7 +152,7 @@ def _class_weights(data: Data) -> Array:
     if data.weights is None and len(data.classes) == 2:
         second = np.count_nonzero(data.labels)
         return np.array([len(data.labels) - second, second])
-    return np.bincount(data.labels, data.weights)
+    return np.bincount(data.labels, data.weights, len(data.classes))
 
 
 def _check_size(data: Data, intercept: bool, needs_hessian: bool) -> None:
@@ -155,7 +176,7 @@ def _warn_of_constants(data: Data, found: Moments) -> None:
         warnings.warn(
             f"The columns {names} are constant, so beside the intercept they keep their prior; "
             "drop them, or pass fit_intercept=False.",
-            stacklevel=3,
+            stacklevel=4,
         )
 
 

@@ -237,18 +237,18 @@ class LogisticPosterior:
         data = checked_data(self._columns, self._columns.matrix(x), y, sample_weight, self._classes)
         self._columns.check_finite(data.x)
         data = data._replace(labels=1 - data.labels) if self._flipped else data
-        regression, at, root = (
-            self._mode.basis.regression(data, self._prior),
+        evaluate, at, root = (
+            self._mode.basis.objective(data, self._prior),
             self._mode.at.ravel(),
             self._root,
         )
-        if not math.isclose(regression.evaluate(at)[0], self.objective, rel_tol=1e-6):
+        if not math.isclose(evaluate(at)[0], self.objective, rel_tol=1e-6):
             raise ValueError(
                 "These are not the rows that were fitted; pass the same x, y and sample_weight."
             )
 
         def energy(positions: Array) -> tuple[Array, Array]:
-            found = [regression.evaluate(point) for point in at + ops.matmul(positions, root)]
+            found = [evaluate(point) for point in at + ops.matmul(positions, root)]
             values, gradients, _ = zip(*found, strict=True)
             return np.array(values), ops.matmul(np.array(gradients), root.T)
 

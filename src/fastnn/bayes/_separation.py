@@ -45,13 +45,12 @@ def check_separation(
 
 def _separates(data: Data, direction: Array) -> bool:
     """Whether moving that way costs no row anything, and has made some all but certain."""
-    columns, best = data.x.shape[1], 0.0
+    columns, worst, best = data.x.shape[1], 0.0, 0.0
     every = np.vstack([np.zeros(direction.shape[1]), direction])
     for rows in slices(data.x.shape[0], max(1, CHUNK_VALUES // max(every.shape))):
         logits = data.x[rows] @ every[:, :columns].T + every[:, columns:].sum(axis=1)
         margins = np.take_along_axis(logits, data.labels[rows, None], 1) - logits
         margins = margins if data.weights is None else margins[data.weights[rows] > 0]
-        if margins.min(initial=0) < -1e-3:
-            return False
-        best = margins.max(initial=best)
-    return bool(best > 3)
+        worst, best = margins.min(initial=worst), margins.max(initial=best)
+    ends = np.array(data.ranks.gather((worst, best)))
+    return bool(ends.min() >= -1e-3 and ends.max() > 3)

@@ -8,13 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Array
-from .._kernels.logistic import Regression
 from .._kernels.symmetric import cholesky
 from .._solvers.descent import descent, fixed_descent
 from .._solvers.lbfgs import Memory, lbfgs
 from .._solvers.newton import Thrift, newton, newton_direction, thrifty_newton
 from .._solvers.points import MOST_HESSIAN_SIDE, Iterate, Point
-from ._basis import Basis, rotated_basis
+from ._basis import Basis, Evaluate, rotated_basis
 from ._data import Data
 from ._prior import Prior
 from ._separation import check_separation
@@ -80,9 +79,9 @@ def find_mode(data: Data, prior: Prior, basis: Basis, start: Array, settings: Se
 def _solve(
     data: Data, prior: Prior, basis: Basis, start: Array, settings: Settings, least_pivot: float
 ) -> Mode:
-    regression, trace, converged = basis.regression(data, prior), [], False
+    evaluate, trace, converged = basis.objective(data, prior), [], False
     point = None
-    for point, step, decrement in _iterates(regression, data, basis, start, settings):
+    for point, step, decrement in _iterates(evaluate, data, basis, start, settings):
         trace.append((point.value, decrement, step))
         converged = decrement <= settings.tol
         if settings.solver == "newton":
@@ -91,7 +90,7 @@ def _solve(
             break
     if point is None or (point.hessian is None and start.size <= MOST_HESSIAN_SIDE):
         at = start.ravel() if point is None else point.x
-        point = Point(at, *regression.evaluate(at, True))
+        point = Point(at, *evaluate(at, True))
     factor = None if point.hessian is None else cholesky(point.hessian, least_pivot)
     if converged and factor is not None:  # a last step, too short to change the Hessian
         direction, slope = newton_direction(factor, point.gradient)
@@ -108,13 +107,13 @@ def _last_reach(point: Point, tol: float) -> float:
 
 
 def _iterates(
-    regression: Regression, data: Data, basis: Basis, start: Array, settings: Settings
+    evaluate: Evaluate, data: Data, basis: Basis, start: Array, settings: Settings
 ) -> Iterator[Iterate]:
     def first_order(at: Array) -> Point:
-        return Point(at, *regression.evaluate(at))
+        return Point(at, *evaluate(at))
 
     def second_order(at: Array) -> Point:
-        return Point(at, *regression.evaluate(at, True))
+        return Point(at, *evaluate(at, True))
 
     def raw_descent(gradient: Array) -> Array:
         return basis.raw_descent(gradient.reshape(start.shape)).ravel()
@@ -127,14 +126,14 @@ def _iterates(
         if step and basis.rotation is None:
             return fixed_descent(first_order, first_order(at), step, raw_descent)
         return descent(first_order, first_order(at), NOISE)
-    rows = data.x.shape[0]
+    rows = data.ranks.total(data.x.shape[0])
     if step or rows * start.size**2 / 2 < DEAR_HESSIAN:
         return newton(second_order, second_order(at), step or 1, NOISE)
 
     every = min(rows // (SAMPLE_ROWS * start.shape[1]), 15) | 1
 
     def sampled(at: Array) -> Point:
-        return Point(at, *regression.evaluate(at, True, every))
+        return Point(at, *evaluate(at, True, every))
 
     if every > 1:  # the sample's own mode is a cheap start, but no nearer than its noise allows
         for iterate in itertools.islice(newton(sampled, sampled(at), 1, NOISE), 8):
