@@ -31,8 +31,7 @@ INLINE void map_backward(const task *t, vec gradient(vec dy, vec x, real slope))
     static void name##_gradient(const task *t) { map_backward(t, name##_gradient_of); }
 
 /* GELU is x·Φ(x). Far out Φ's tail is 0, which must not meet an infinite x. */
-INLINE vec
-gelu_value(vec x) {
+INLINE vec gelu_value(vec x) {
     vec density, probability = normal_cdf(x, &density);
     return drop(probability == 0, x * probability);
 }

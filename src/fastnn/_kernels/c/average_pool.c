@@ -4,8 +4,7 @@
 #include "window.h"
 
 /* How many taps a window's average counts along one axis. */
-INLINE isize
-counted_taps(const step_options *o, const window_axis *axis, isize output) {
+INLINE isize counted_taps(const step_options *o, const window_axis *axis, isize output) {
     const range inside = taps_inside(axis, output);
     if (!o->count_padding) return inside.end - inside.begin;
     return min(axis->taps, axis->size + axis->after - tap_position(axis, output, 0));
@@ -17,8 +16,8 @@ INLINE real window_weight(const step_options *o, isize out_y, isize out_x) {
 }
 
 /* The sum of `height` × `width` pixels from x on. */
-INLINE vec
-window_sum(const real *x, isize height, isize width, isize channels, isize line, isize count) {
+INLINE vec window_sum(const real *x, isize height, isize width, isize channels, isize line,
+                      isize count) {
     vec sum = {0};
     for (; height > 0; height--, x += line) {
         for (isize i = 0; i < width; i++) sum += load_some(x + i * channels, count);
@@ -37,7 +36,7 @@ static void long_window_sum(const real *x, isize height, isize width, isize chan
     const range all = {0, channels}, pixels = {0, width};
     channel_totals *totals = scratch;
     double *sums = (*totals)[1];
-    EACH_SPAN(f, pixels, channels, all) {
+    EACH_SPAN (f, pixels, channels, all) {
         memset(sums, 0, f.channels * sizeof(double));
         for (isize i = 0; i < height; i++) {
             sum_channels(1, plain_term, x + i * line, &f, *totals);

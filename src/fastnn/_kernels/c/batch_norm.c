@@ -55,7 +55,7 @@ static void batch_moments(const task *t) {
         const double count = run.end - first;
         /* Deviations from one of the values keep their digits, whatever the offset. */
         const real *origin = l->x + (first + run.end) / 2 * channels;
-        EACH_SPAN(f, run, channels, ((range){0, channels})) {
+        EACH_SPAN (f, run, channels, ((range){0, channels})) {
             l->centre = along_line(&f, origin, l->room[0]);
             sum_channels(2, deviations, l, &f, *totals);
             for (isize j = 0; j < f.channels; j++) {
@@ -131,8 +131,7 @@ INLINE normalised_line *line_for(const task *t, const folded *f) {
     return l;
 }
 
-INLINE vec normalised(const normalised_line *l, isize at, isize j, isize count,
-                            vec *centred) {
+INLINE vec normalised(const normalised_line *l, isize at, isize j, isize count, vec *centred) {
     *centred = load_some(l->x + at, count) - load_some(l->centre + j, count);
     return mul_add(*centred, load_some(l->factor + j, count), load_some(l->shift + j, count));
 }
@@ -148,7 +147,7 @@ static void batch_norm(const task *t) {
     const range pixels = part_of(t, t->rows * t->options->positions, 1),
                 all = {0, t->options->inputs};
     real *y = t->arrays.y;
-    EACH_SPAN(f, pixels, all.end, all) {
+    EACH_SPAN (f, pixels, all.end, all) {
         const normalised_line *l = line_for(t, &f);
         EACH_FOLDED(f, at, j, count, {
             vec centred, value = normalised(l, at, j, count, &centred);
@@ -157,8 +156,7 @@ static void batch_norm(const task *t) {
     }
 }
 
-INLINE void gradient_terms(const void *context, isize at, isize j, isize count,
-                                 vec terms[2]) {
+INLINE void gradient_terms(const void *context, isize at, isize j, isize count, vec terms[2]) {
     terms[1] = incoming(context, at, j, count, &terms[0]);
     terms[0] *= terms[1];
 }
@@ -169,7 +167,7 @@ static void batch_norm_weight_gradient(const task *t) {
     const range pixels = split(t->rows * t->options->positions, t->share, t->shares);
     const range own = part_of(t, channels, CHANNEL_UNIT);
     const real *coefficients = t->arrays.scale;
-    EACH_SPAN(f, pixels, channels, own) {
+    EACH_SPAN (f, pixels, channels, own) {
         normalised_line *l = line_for(t, &f);
         channel_totals *totals = (channel_totals *)(l + 1);
         sum_channels(2, gradient_terms, l, &f, *totals);
@@ -206,7 +204,7 @@ static void batch_norm_input_gradient(const task *t) {
                 all = {0, t->options->inputs};
     const real *corrections = t->arrays.other;
     real *dx = t->arrays.dx;
-    EACH_SPAN(f, pixels, all.end, all) {
+    EACH_SPAN (f, pixels, all.end, all) {
         normalised_line *l = line_for(t, &f);
         real *room = (real *)(l + 1);
         const real *slope = corrections ? along_line(&f, corrections, room) : NULL;

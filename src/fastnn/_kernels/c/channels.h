@@ -17,8 +17,7 @@ typedef struct {
 } folded;
 
 /* Only a span that holds every channel is ever folded. */
-INLINE folded
-fold_span(range pixels, isize all_channels, isize first, isize end) {
+INLINE folded fold_span(range pixels, isize all_channels, isize first, isize end) {
     const isize count = pixels.end - pixels.begin, channels = min(CHANNEL_SPAN, end - first);
     const isize fold = all_channels >= CHANNEL_UNIT || count < 4 * LANES
                            ? 1
@@ -58,11 +57,11 @@ typedef double channel_totals[2][CHANNEL_SPAN + LANES];
 typedef void channel_terms(const void *context, isize at, isize j, isize count, vec terms[2]);
 
 /* totals[s][channel] = the sum over the pixels of each of `sums` terms. */
-INLINE void
-sum_channels(const int sums, channel_terms terms, const void *context, const folded *f,
-             channel_totals totals) {
+INLINE void sum_channels(const int sums, channel_terms terms, const void *context, const folded *f,
+                         channel_totals totals) {
     enum { BAND = 32 };
-    UNROLL for (int s = 0; s < sums; s++) memset(totals[s], 0, (f->width + LANES) * sizeof(double));
+    FOR_UNROLLED (int s = 0; s < sums; s++)
+        memset(totals[s], 0, (f->width + LANES) * sizeof(double));
     for (isize top = 0; top <= f->lines; top += top < f->lines ? min(BAND, f->lines - top) : 1) {
         const isize band = max(1, min(BAND, f->lines - top));
         EACH_VECTOR(j, count, 0, top < f->lines ? f->width : f->rest, {
@@ -70,18 +69,18 @@ sum_channels(const int sums, channel_terms terms, const void *context, const fol
             isize at = f->start + top * f->step + j;
             for (isize i = 0; i < band; i += 2, at += 2 * f->step) {
                 terms(context, at, j, count, next);
-                UNROLL for (int s = 0; s < sums; s++) even[s] += next[s];
+                FOR_UNROLLED (int s = 0; s < sums; s++) even[s] += next[s];
                 if (i + 1 == band) break;
                 terms(context, at + f->step, j, count, next);
-                UNROLL for (int s = 0; s < sums; s++) odd[s] += next[s];
+                FOR_UNROLLED (int s = 0; s < sums; s++) odd[s] += next[s];
             }
-            UNROLL for (int s = 0; s < sums; s++) {
+            FOR_UNROLLED (int s = 0; s < sums; s++) {
                 *(wide_vec *)(totals[s] + j) += __builtin_convertvector(even[s] + odd[s], wide_vec);
             }
         });
     }
     for (isize i = 1; i < f->fold; i++) {
-        UNROLL for (int s = 0; s < sums; s++) {
+        FOR_UNROLLED (int s = 0; s < sums; s++) {
             for (isize j = 0; j < f->channels; j++) totals[s][j] += totals[s][i * f->channels + j];
         }
     }
@@ -89,5 +88,6 @@ sum_channels(const int sums, channel_terms terms, const void *context, const fol
 
 /* to[channel] = totals[channel] for the span's channels, or += if `add`. */
 INLINE void store_totals(const folded *f, const double *totals, real *to, bool add) {
-    for (isize j = 0; j < f->channels; j++) to[f->first + j] = totals[j] + (add ? to[f->first + j] : 0);
+    for (isize j = 0; j < f->channels; j++)
+        to[f->first + j] = totals[j] + (add ? to[f->first + j] : 0);
 }

@@ -1,8 +1,8 @@
 /* Joining and parting the channels of (rows, positions, channels) arrays. */
 #include "vector.h"
 
-INLINE void copy_channels(const task *t, const real *from, isize from_step, real *to,
-                                isize to_step, isize channels) {
+INLINE void copy_channels(const task *t, const real *from, isize from_step, real *to, isize to_step,
+                          isize channels) {
     const range pixels = part_of(t, t->rows * t->options->positions, 1);
     for (isize i = pixels.begin; i < pixels.end; i++) {
         EACH_VECTOR(c, n, 0, channels,

@@ -18,30 +18,33 @@ typedef struct {
  * point at the first of those. A nonzero `dense_taps` is `taps` at a stride and dilation of 1, when
  * each pixel is loaded once for all the outputs that it reaches. */
 INLINE void filter_pixels(const int pixels, const int dense_taps, const channel_filter *f,
-                                isize lines, isize taps, const real *x, const real *weight,
-                                vec start, real *y, isize count) {
+                          isize lines, isize taps, const real *x, const real *weight, vec start,
+                          real *y, isize count) {
     const isize channels = f->channels, step = f->width.stride * channels;
     const int dense_pixels = dense_taps ? pixels + dense_taps - 1 : 0;
     vec sums[8];
-    UNROLL for (int i = 0; i < pixels; i++) sums[i] = start;
+    FOR_UNROLLED (int i = 0; i < pixels; i++) sums[i] = start;
     for (; lines > 0; lines--) {
         const real *at = x;
         vec factors[5];
-        UNROLL for (int tap = 0; tap < dense_taps; tap++) factors[tap] = load_some(weight + tap * f->tap_step, count);
-        UNROLL for (int i = 0; i < dense_pixels; i++, at += channels) {
+        FOR_UNROLLED (int tap = 0; tap < dense_taps; tap++)
+            factors[tap] = load_some(weight + tap * f->tap_step, count);
+        FOR_UNROLLED (int i = 0; i < dense_pixels; i++, at += channels) {
             PIN(at);
             const vec value = load_some(at, count);
-            UNROLL for (int tap = 0; tap < dense_taps; tap++) {
-                if (i >= tap && i - tap < pixels) sums[i - tap] = mul_add(value, factors[tap], sums[i - tap]);
+            FOR_UNROLLED (int tap = 0; tap < dense_taps; tap++) {
+                if (i >= tap && i - tap < pixels)
+                    sums[i - tap] = mul_add(value, factors[tap], sums[i - tap]);
             }
         }
         for (isize tap = 0; !dense_taps && tap < taps; tap++, at += f->width.dilation * channels) {
             const vec factor = load_some(weight + tap * f->tap_step, count);
-            UNROLL for (int i = 0; i < pixels; i++) sums[i] = mul_add(load_some(at + i * step, count), factor, sums[i]);
+            FOR_UNROLLED (int i = 0; i < pixels; i++)
+                sums[i] = mul_add(load_some(at + i * step, count), factor, sums[i]);
         }
         x += f->height.dilation * f->width.size * channels, weight += f->width.taps * f->tap_step;
     }
-    UNROLL for (int i = 0; i < pixels; i++, y += channels) {
+    FOR_UNROLLED (int i = 0; i < pixels; i++, y += channels) {
         PIN(y);
         store_some(y, f->rectify ? rectified(sums[i]) : sums[i], count);
     }
@@ -49,14 +52,17 @@ INLINE void filter_pixels(const int pixels, const int dense_taps, const channel_
 
 /* The outputs `span` of one line, at least `pixels` of them, which all have the taps `xs`. x and
  * weight point at the first line that counts. The last tile moves back to fit. */
-INLINE void filter_span(const int pixels, const int dense_taps, const channel_filter *f, isize lines, range xs,
-                        range span, const real *x, const real *weight, real *y) {
+INLINE void filter_span(const int pixels, const int dense_taps, const channel_filter *f,
+                        isize lines, range xs, range span, const real *x, const real *weight,
+                        real *y) {
     for (isize next = span.begin; next < span.end; next += pixels) {
         const isize first = min(next, span.end - pixels);
         const real *from = x + tap_position(&f->width, first, xs.begin) * f->channels;
         EACH_VECTOR(c, count, 0, f->channels,
-                    filter_pixels(pixels, dense_taps, f, lines, xs.end - xs.begin, from + c, weight + xs.begin * f->tap_step + c,
-                                  f->bias ? load_some(f->bias + c, count) : (vec){0}, y + first * f->channels + c, count));
+                    filter_pixels(pixels, dense_taps, f, lines, xs.end - xs.begin, from + c,
+                                  weight + xs.begin * f->tap_step + c,
+                                  f->bias ? load_some(f->bias + c, count) : (vec){0},
+                                  y + first * f->channels + c, count));
     }
 }
 
@@ -70,36 +76,46 @@ static void filter_lines(const task *t, channel_filter filter) {
         const isize image = line / f->height.outputs, out_y = line % f->height.outputs;
         const range ys = dilated_taps_inside(&f->height, out_y);
         const isize count = ys.end - ys.begin, wide = inner.end - inner.begin;
-        const real *x = f->x + (image * f->height.size + tap_position(&f->height, out_y, ys.begin)) * width->size * f->channels;
+        const real *x =
+            f->x + (image * f->height.size + tap_position(&f->height, out_y, ys.begin)) *
+                       width->size * f->channels;
         const real *weight = f->weight + ys.begin * width->taps * f->tap_step;
         real *y = f->y + line * width->outputs * f->channels;
         if (wide >= 8 && dense_taps == 3) filter_span(8, 3, f, count, all, inner, x, weight, y);
-        else if (wide >= 8 && dense_taps == 5) filter_span(8, 5, f, count, all, inner, x, weight, y);
+        else if (wide >= 8 && dense_taps == 5)
+            filter_span(8, 5, f, count, all, inner, x, weight, y);
         else if (wide >= 8) filter_span(8, 0, f, count, all, inner, x, weight, y);
         else if (wide >= 3) filter_span(3, 0, f, count, all, inner, x, weight, y);
         for (isize i = 0; i < width->outputs; i++) {
             if (wide >= 3 && i == inner.begin) i = inner.end - 1;
-            else filter_span(1, 0, f, count, dilated_taps_inside(width, i), (range){i, i + 1}, x, weight, y);
+            else
+                filter_span(1, 0, f, count, dilated_taps_inside(width, i), (range){i, i + 1}, x,
+                            weight, y);
         }
     }
 }
 
 static void depthwise(const task *t) {
     const step_options *o = t->options;
-    filter_lines(t, (channel_filter){o->height, o->width, o->inputs, o->inputs, t->arrays.x, t->arrays.weight, t->arrays.bias, t->arrays.y, o->rectify});
+    filter_lines(t, (channel_filter){o->height, o->width, o->inputs, o->inputs, t->arrays.x,
+                                     t->arrays.weight, t->arrays.bias, t->arrays.y, o->rectify});
 }
 
 /* The axis that takes dy back to dx, at a stride of 1. */
 INLINE window_axis reversed(window_axis a) {
-    return (window_axis){a.outputs, a.size, a.taps, 1, a.dilation, (a.taps - 1) * a.dilation - a.before, 0};
+    return (window_axis){
+        a.outputs, a.size, a.taps, 1, a.dilation, (a.taps - 1) * a.dilation - a.before, 0};
 }
 
 static void depthwise_input_gradient(const task *t) {
     const step_options *o = t->options;
     const isize channels = o->inputs, step = o->width.stride * channels;
     if (o->height.stride == 1 && o->width.stride == 1) {
-        const real *last_tap = (const real *)t->arrays.weight + (o->height.taps * o->width.taps - 1) * channels;
-        filter_lines(t, (channel_filter){reversed(o->height), reversed(o->width), channels, -channels, t->arrays.dy, last_tap, t->arrays.bias, t->arrays.dx, false});
+        const real *last_tap =
+            (const real *)t->arrays.weight + (o->height.taps * o->width.taps - 1) * channels;
+        filter_lines(t,
+                     (channel_filter){reversed(o->height), reversed(o->width), channels, -channels,
+                                      t->arrays.dy, last_tap, t->arrays.bias, t->arrays.dx, false});
         return;
     }
     const range lines = part_of(t, t->rows * o->height.size, 1);
@@ -133,23 +149,27 @@ static void depthwise_input_gradient(const task *t) {
  * the first tap of output 0 falls, and the outputs `inner` have all those taps inside the image. */
 INLINE void add_taps(const int taps, const step_options *o, isize position, range span, range inner,
                      const real *x, const real *dy, real *dweight, isize count) {
-    const isize channels = o->inputs, step = o->width.stride * channels, gap = o->width.dilation * channels;
+    const isize channels = o->inputs, step = o->width.stride * channels,
+                gap = o->width.dilation * channels;
     vec sums[2][4] = {0}; /* even and odd pixels, to hide the latency */
     for (isize pixel = span.begin; pixel < span.end; pixel++) {
         for (; pixel >= inner.begin && pixel + 2 < min(inner.end, span.end); pixel += 2) {
-            UNROLL for (int odd = 0; odd < 2; odd++) {
+            FOR_UNROLLED (int odd = 0; odd < 2; odd++) {
                 const real *at = x + (pixel + odd) * step;
                 const vec factor = load_some(dy + (pixel + odd) * channels, count);
-                UNROLL for (int i = 0; i < taps; i++) sums[odd][i] = mul_add(load_some(at + i * gap, count), factor, sums[odd][i]);
+                FOR_UNROLLED (int i = 0; i < taps; i++)
+                    sums[odd][i] = mul_add(load_some(at + i * gap, count), factor, sums[odd][i]);
             }
         }
         const vec factor = load_some(dy + pixel * channels, count);
-        UNROLL for (int i = 0; i < taps; i++) {
-            if ((size_t)(position + pixel * o->width.stride + i * o->width.dilation) >= (size_t)o->width.size) continue;
+        FOR_UNROLLED (int i = 0; i < taps; i++) {
+            if ((size_t)(position + pixel * o->width.stride + i * o->width.dilation) >=
+                (size_t)o->width.size)
+                continue;
             sums[0][i] = mul_add(load_some(x + pixel * step + i * gap, count), factor, sums[0][i]);
         }
     }
-    UNROLL for (int i = 0; i < taps; i++, dweight += channels) {
+    FOR_UNROLLED (int i = 0; i < taps; i++, dweight += channels) {
         store_some(dweight, load_some(dweight, count) + (sums[0][i] + sums[1][i]), count);
     }
 }
@@ -166,19 +186,24 @@ static void depthwise_weight_gradient(const task *t) {
         memset(dweight + tap * channels + own.begin, 0, (own.end - own.begin) * sizeof(real));
     }
     for (isize pixel = pixels.begin, run; pixel < pixels.end; pixel += run) {
-        const isize line = pixel / width, image = line / o->height.outputs, out_y = line % o->height.outputs;
+        const isize line = pixel / width, image = line / o->height.outputs,
+                    out_y = line % o->height.outputs;
         run = min(RUN, min(width - pixel % width, pixels.end - pixel));
-        const range span = {pixel % width, pixel % width + run}, ys = dilated_taps_inside(&o->height, out_y);
+        const range span = {pixel % width, pixel % width + run},
+                    ys = dilated_taps_inside(&o->height, out_y);
         const real *dy = (const real *)t->arrays.dy + line * width * channels;
         for (isize tap_y = ys.begin; tap_y < ys.end; tap_y++) {
-            const isize x_line = (image * o->height.size + tap_position(&o->height, out_y, tap_y)) * o->width.size;
+            const isize x_line =
+                (image * o->height.size + tap_position(&o->height, out_y, tap_y)) * o->width.size;
             for (isize tap_x = 0; tap_x < o->width.taps; tap_x += 4) {
                 const isize position = tap_position(&o->width, 0, tap_x);
                 const real *x = (const real *)t->arrays.x + (x_line + position) * channels;
                 real *to = dweight + (tap_y * o->width.taps + tap_x) * channels;
-                UNROLL for (int taps = 1; taps <= 4; taps++) {
+                FOR_UNROLLED (int taps = 1; taps <= 4; taps++) {
                     if (taps != min(4, o->width.taps - tap_x)) continue;
-                    EACH_VECTOR(c, count, own.begin, own.end, add_taps(taps, o, position, span, inner, x + c, dy + c, to + c, count));
+                    EACH_VECTOR(
+                        c, count, own.begin, own.end,
+                        add_taps(taps, o, position, span, inner, x + c, dy + c, to + c, count));
                 }
             }
         }

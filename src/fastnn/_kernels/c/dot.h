@@ -22,21 +22,20 @@ typedef struct {
 
 /* Dot products of DOT_ROWS rows of A with `columns` rows of bᵀ, which are `step` apart. */
 INLINE void dot_tile(const int columns, const real *a[DOT_ROWS], const depth_runs *runs,
-                           const real *b, isize step, real results[DOT_ROWS][2 * LANES],
-                           isize column) {
+                     const real *b, isize step, real results[DOT_ROWS][2 * LANES], isize column) {
     vec sums[DOT_ROWS][DOT_COLUMNS] = {0};
     for (isize run = 0; run < runs->count; b += runs->length[run++]) {
-        EACH_VECTOR(k, count, 0, runs->length[run],
-    UNROLL for (int i = 0; i < DOT_ROWS; i++) {
-            vec left = load_some(a[i] + runs->offset[run] + k, count);
-            PIN_VECTOR(left);
-            UNROLL for (int j = 0; j < columns; j++) {
-                sums[i][j] = mul_add(left, load_some(b + j * step + k, count), sums[i][j]);
-            }
-        });
+        EACH_VECTOR(
+            k, count, 0, runs->length[run], FOR_UNROLLED (int i = 0; i < DOT_ROWS; i++) {
+                vec left = load_some(a[i] + runs->offset[run] + k, count);
+                PIN_VECTOR(left);
+                FOR_UNROLLED (int j = 0; j < columns; j++) {
+                    sums[i][j] = mul_add(left, load_some(b + j * step + k, count), sums[i][j]);
+                }
+            });
     }
-    UNROLL for (int i = 0; i < DOT_ROWS; i++) {
-        UNROLL for (int j = 0; j < columns; j++) results[i][column + j] = lane_sum(sums[i][j])[0];
+    FOR_UNROLLED (int i = 0; i < DOT_ROWS; i++) {
+        FOR_UNROLLED (int j = 0; j < columns; j++) results[i][column + j] = lane_sum(sums[i][j])[0];
     }
 }
 
@@ -84,13 +83,14 @@ static void multiply_by_dots(const product *p, range rows, multiply_scratch *scr
             for (isize row = 0; row < count; row += DOT_ROWS) {
                 const real *a[DOT_ROWS];
                 real sums[DOT_ROWS][2 * LANES];
-                UNROLL for (int i = 0; i < DOT_ROWS; i++) {
+                FOR_UNROLLED (int i = 0; i < DOT_ROWS; i++) {
                     a[i] = p->a + scratch->a_rows[min(row + i, count - 1)];
                 }
                 for (isize j = 0, taken; j < p->n; j += taken) {
                     taken = even_block(p->n - j, DOT_COLUMNS);
-                    UNROLL for (int width = 1; width <= DOT_COLUMNS; width++) {
-                        if (width == taken) dot_tile(width, a, &runs, columns + j * step, step, sums, j);
+                    FOR_UNROLLED (int width = 1; width <= DOT_COLUMNS; width++) {
+                        if (width == taken)
+                            dot_tile(width, a, &runs, columns + j * step, step, sums, j);
                     }
                 }
                 for (isize i = 0; i < min(DOT_ROWS, count - row); i++) {

@@ -4,8 +4,7 @@
 #include "multiply.h"
 
 /* The rows of this task's part of a triangle, cut into equal areas. */
-INLINE range
-triangle_part(const task *t, isize side) {
+INLINE range triangle_part(const task *t, isize side) {
     return (range){side - (isize)(side * sqrt((double)(t->parts - t->part) / t->parts)),
                    side - (isize)(side * sqrt((double)(t->parts - t->part - 1) / t->parts))};
 }
@@ -43,13 +42,14 @@ static void cholesky_band(const task *t) {
         for (isize k = 0; k < i; k += 4) {
             vec factors[4];
             const real *rows[4];
-    UNROLL for (int n = 0; n < 4; n++) {
+            FOR_UNROLLED (int n = 0; n < 4; n++) {
                 factors[n] = splat(k + n < i ? negatives[(k + n) * step + i] : 0);
                 rows[n] = band + min(k + n, i - 1) * step;
             }
             EACH_VECTOR(j, count, i, width, {
                 vec sum = load_some(line + j, count);
-                UNROLL for (int n = 0; n < 4; n++) sum = mul_add(factors[n], load_some(rows[n] + j, count), sum);
+                FOR_UNROLLED (int n = 0; n < 4; n++)
+                    sum = mul_add(factors[n], load_some(rows[n] + j, count), sum);
                 store_some(line + j, sum, count);
             });
         }

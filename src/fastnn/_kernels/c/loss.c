@@ -9,13 +9,10 @@ INLINE real row_weight(const task *t, isize row) {
     return t->arrays.weight ? ((const real *)t->arrays.weight)[row] : 1;
 }
 
-INLINE real gradient_scale(const task *t) {
-    return t->options->average ? 1.0 / t->batch_rows : 1;
-}
+INLINE real gradient_scale(const task *t) { return t->options->average ? 1.0 / t->batch_rows : 1; }
 
 /* A row of weight 0 counts for nothing, even if its loss is infinite. */
-INLINE void
-record(const task *t, isize row, double loss, real hit) {
+INLINE void record(const task *t, isize row, double loss, real hit) {
     const real weight = row_weight(t, row);
     ((double *)t->arrays.loss)[row] = weight ? weight * loss : 0;
     if (t->arrays.hit) ((real *)t->arrays.hit)[row] = hit;
@@ -93,8 +90,7 @@ INLINE real sum_of(const real *values, isize count) {
 typedef vec output_loss(vec x, vec target, const step_options *o, vec *slope);
 
 /* A row's loss is the mean of its outputs' losses. */
-INLINE void
-mean_over_outputs(const task *t, output_loss function) {
+INLINE void mean_over_outputs(const task *t, output_loss function) {
     enum { SPAN = 2048 };
     const step_options options = *t->options;
     const isize size = options.inputs, rows_at_once = max(1, SPAN / size);
@@ -149,8 +145,7 @@ INLINE vec huber_error(vec x, vec target, const step_options *o, vec *slope) {
 }
 
 /* -t·ln σ(x) - (1 - t)·ln σ(-x), in a form that neither overflows nor cancels. */
-INLINE vec
-logistic_error(vec x, vec target, const step_options *o, vec *slope) {
+INLINE vec logistic_error(vec x, vec target, const step_options *o, vec *slope) {
     target = target * (real)(1 - o->smoothing) + (real)(o->smoothing / 2);
     const vec small = exp_nonpositive(negative_magnitude(x)), tail = small / (1 + small);
     const vec wrong_side = choose(x < 0, -target, 1 - target);

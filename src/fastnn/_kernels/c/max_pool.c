@@ -5,8 +5,8 @@
 #include "window.h"
 
 /* Pools `count` channels of the taps `ys` × `xs`; x points at the first of them. */
-INLINE void max_window(const bool indexed, const step_options *o, range ys, range xs,
-                             const real *x, real *y, real *index, isize count) {
+INLINE void max_window(const bool indexed, const step_options *o, range ys, range xs, const real *x,
+                       real *y, real *index, isize count) {
     const isize channels = o->inputs, line = o->width.size * channels;
     vec best = load_some(x, count);
     vec winner = (vec)splat_whole(ys.begin * o->width.taps + xs.begin);
@@ -68,7 +68,7 @@ static void max_pool(const task *t) {
 /* Sends one line of dy to the line of dx under the windows' taps `tap_y`. A nonzero `tiling` is the
  * width of windows that neither overlap nor leave the image, so that they overwrite dx. */
 INLINE void unpool_line(const isize tiling, const step_options *options, isize tap_y,
-                              const real *dy, const real *index, real *dx) {
+                        const real *dy, const real *index, real *dx) {
     const window_axis width = options->width;
     const isize channels = options->inputs;
     for (isize out_x = 0; out_x < width.outputs; out_x++, dy += channels, index += channels) {

@@ -21,15 +21,15 @@ static void dropout(const task *t) {
 }
 
 /* Standard normal numbers, by Box and Muller's transform. */
-INLINE vec
-normal_lanes(uint64_t key, uint64_t other_key, isize position) {
+INLINE vec normal_lanes(uint64_t key, uint64_t other_key, isize position) {
     const vec count = __builtin_convertvector(random_lanes(key, position), vec) + (real)0.5;
     const vec radius = square_root(2 * log1p_nonnegative(((real)0x1p31 - count) / count));
     const vec angle =
         __builtin_convertvector(random_lanes(other_key, position), vec) * (real)(M_PI * 0x1p-31) -
         (real)M_PI_2;
     vec sine = splat(1); /* over the angle, by its series */
-    UNROLL for (int n = 12; n > 0; n -= 2) sine = mul_add(sine, angle * angle * (real)(-1.0 / (n * (n + 1))), splat(1));
+    FOR_UNROLLED (int n = 12; n > 0; n -= 2)
+        sine = mul_add(sine, angle * angle * (real)(-1.0 / (n * (n + 1))), splat(1));
     return radius * angle * sine;
 }
 
@@ -42,7 +42,10 @@ static void gaussian_noise(const task *t) {
         const uint64_t key = row_key(t, row), other_key = scramble(key);
         const real *x = (const real *)t->arrays.x + row * size;
         real *y = (real *)t->arrays.y + row * size;
-        EACH_VECTOR(i, n, 0, size, store_some(y + i, load_some(x + i, n) + deviation * normal_lanes(key, other_key, i), n));
+        EACH_VECTOR(i, n, 0, size,
+                    store_some(y + i,
+                               load_some(x + i, n) + deviation * normal_lanes(key, other_key, i),
+                               n));
     }
 }
 

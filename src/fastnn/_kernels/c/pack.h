@@ -16,22 +16,22 @@ INLINE matrix from_corner(matrix m, isize row, isize column) {
 INLINE matrix transposed(matrix m) { return (matrix){m.data, m.column_step, m.row_step}; }
 
 /* Packed, panel p starts at p·PANEL·depth, and each of its rows is a whole number of vectors. */
-INLINE isize packed_size(isize depth, isize n) {
-    return depth * ceil_div(n, LANES) * LANES;
-}
+INLINE isize packed_size(isize depth, isize n) { return depth * ceil_div(n, LANES) * LANES; }
 
 /* to[j][i] = from[i][j], or += if `add`, for `rows` × `columns` values. */
 static void store_transposed(const real *from, isize rows, isize columns, isize from_step, real *to,
                              isize to_step, bool add) {
     EACH_VECTOR(j, width, 0, columns, EACH_VECTOR(i, height, 0, rows, {
-        vec square[LANES];
-        load_transposed(from + i * from_step + j, height, width, from_step, square);
-        real *row = to + j * to_step + i;
-    UNROLL for (int n = 0; n < LANES; n++, row += to_step) {
-            PIN(row);
-            if (n < width) store_some(row, add ? square[n] + load_some(row, height) : square[n], height);
-        }
-    }));
+                    vec square[LANES];
+                    load_transposed(from + i * from_step + j, height, width, from_step, square);
+                    real *row = to + j * to_step + i;
+                    FOR_UNROLLED (int n = 0; n < LANES; n++, row += to_step) {
+                        PIN(row);
+                        if (n < width)
+                            store_some(row, add ? square[n] + load_some(row, height) : square[n],
+                                       height);
+                    }
+                }));
 }
 
 /* Points the block at one panel of a matrix of `depth` rows and `n` columns, packed at `b`. */
@@ -61,7 +61,7 @@ static void copy_panels(const real *b, isize step, isize depth, isize panels, re
             const real *from = b + top * step + panel * PANEL;
             real *row = to + (panel * depth + top) * PANEL, *end = row + band * PANEL;
             for (; row < end; row += PANEL, from += step) {
-                UNROLL for (int j = 0; j < PANEL; j += LANES) store(row + j, load(from + j));
+                FOR_UNROLLED (int j = 0; j < PANEL; j += LANES) store(row + j, load(from + j));
             }
         }
     }
@@ -70,13 +70,14 @@ static void copy_panels(const real *b, isize step, isize depth, isize panels, re
 /* One vector's worth of `columns` columns of any B, into rows that are `width` apart. */
 static void copy_columns(matrix b, isize depth, isize columns, real *to, isize width) {
     if (b.column_step == 1) {
-        for (isize k = 0; k < depth; k++) store(to + k * width, load_some(b.data + k * b.row_step, columns));
+        for (isize k = 0; k < depth; k++)
+            store(to + k * width, load_some(b.data + k * b.row_step, columns));
     } else if (b.row_step == 1) {
         EACH_VECTOR(k, count, 0, depth, {
             vec square[LANES];
             load_transposed(b.data + k, columns, count, b.column_step, square);
             real *row = to + k * width;
-            UNROLL for (int i = 0; i < LANES; i++, row += width) {
+            FOR_UNROLLED (int i = 0; i < LANES; i++, row += width) {
                 PIN(row);
                 if (i < count) store(row, square[i]);
             }
@@ -98,7 +99,8 @@ static void pack_panels(matrix b, isize depth, isize n, range panels, real *to) 
         const isize columns = panel_columns(n, panel), width = ceil_div(columns, LANES) * LANES;
         for (isize j = 0; j < width; j += LANES) {
             const matrix from = from_corner(b, 0, panel * PANEL + max(0, min(j, columns - LANES)));
-            copy_columns(from, depth, min(LANES, n), to + (panel - panels.begin) * PANEL * depth + j, width);
+            copy_columns(from, depth, min(LANES, n),
+                         to + (panel - panels.begin) * PANEL * depth + j, width);
         }
     }
 }
@@ -116,9 +118,11 @@ static void pack_strips(const block *s, real *to) {
     const real *a = s->a;
     /* The strips at the start that are all one run of memory go a line of A at a time. */
     isize run = 0;
-    while (run + LANES <= height && a_rows[run + LANES - 1] - a_rows[0] == run + LANES - 1) run += LANES;
+    while (run + LANES <= height && a_rows[run + LANES - 1] - a_rows[0] == run + LANES - 1)
+        run += LANES;
     for (isize k = 0; k < length; k++) {
-        const real *from = a + a_rows[0] + a_depth[k], *ahead = a + a_rows[0] + a_depth[min(k + AHEAD, length - 1)];
+        const real *from = a + a_rows[0] + a_depth[k],
+                   *ahead = a + a_rows[0] + a_depth[min(k + AHEAD, length - 1)];
         real *line = to + k * LANES;
         for (isize i = 0; i < run; i += LANES, line += strip) {
             __builtin_prefetch(ahead + i);
@@ -131,7 +135,8 @@ static void pack_strips(const block *s, real *to) {
         real *line = to + i / LANES * strip;
         for (isize k = 0; k < length; k++, line += LANES) {
             if (contiguous) store(line, load_some(a + a_rows[i] + a_depth[k], count));
-            else for (isize j = 0; j < count; j++) line[j] = a[a_rows[i + j] + a_depth[k]];
+            else
+                for (isize j = 0; j < count; j++) line[j] = a[a_rows[i + j] + a_depth[k]];
         }
     }
 }

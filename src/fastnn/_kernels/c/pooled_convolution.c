@@ -8,8 +8,7 @@
 #include "window.h"
 
 /* The largest of four, and which it is: the first among equals. */
-INLINE vec
-pool_four(vec a, vec b, vec c, vec d, ivec *winner) {
+INLINE vec pool_four(vec a, vec b, vec c, vec d, ivec *winner) {
     const vec top = larger(b, a), bottom = larger(d, c);
     const ivec lower = bottom > top;
     *winner = (lower & (2 - (d > c))) - (~lower & (b > a));
@@ -19,63 +18,71 @@ pool_four(vec a, vec b, vec c, vec d, ivec *winner) {
 /* Like sum_tile, when only the upper half of the last vector has columns of its own: two rows then
  * share that vector. The lower half of its sums is left as rubbish. */
 INLINE void sum_halved_tile(const int rows, const int vectors, const block *s,
-                                  const real *a[MAX_ROWS], tile_sums sums) {
+                            const real *a[MAX_ROWS], tile_sums sums) {
     const int last = vectors - 1;
     const ivec lane = lane_numbers();
-    EACH_SUM sums[i][j] = (vec){0};
-    EACH_ROW PIN(a[i]);
+    EACH_SUM (i, j) sums[i][j] = (vec){0};
+    EACH_ROW (i) PIN(a[i]);
     const real *b = s->b;
     for (const isize *k = s->a_depth, *end = k + s->depth; k < end; k++, b += vectors * LANES) {
         vec right[MAX_VECTORS];
-    UNROLL for (int j = 0; j < last; j++) right[j] = load(b + j * LANES);
+        FOR_UNROLLED (int j = 0; j < last; j++) right[j] = load(b + j * LANES);
         right[last] = load_half_twice(b + last * LANES + LANES / 2);
-        UNROLL for (int i = 0; i < rows; i += 2) {
+        FOR_UNROLLED (int i = 0; i < rows; i += 2) {
             const vec even = splat(a[i][*k]), odd = splat(a[i + 1][*k]);
-            UNROLL for (int j = 0; j < last; j++) {
+            FOR_UNROLLED (int j = 0; j < last; j++) {
                 sums[i][j] = mul_add(even, right[j], sums[i][j]);
                 sums[i + 1][j] = mul_add(odd, right[j], sums[i + 1][j]);
             }
             sums[i + 1][last] = mul_add(join_halves(even, odd), right[last], sums[i + 1][last]);
         }
     }
-    UNROLL for (int i = 0; i < rows; i += 2) sums[i][last] = shuffle(sums[i + 1][last], sums[i + 1][last], lane ^ LANES / 2);
+    FOR_UNROLLED (int i = 0; i < rows; i += 2)
+        sums[i][last] = shuffle(sums[i + 1][last], sums[i + 1][last], lane ^ LANES / 2);
 }
 
 /* Pools one panel of a block whose rows are windows, before the sums leave the registers. */
-INLINE void pool_panel(const int vectors, const bool halved, const bool indexed, const block *s, isize right,
-                             isize down, real *index) {
+INLINE void pool_panel(const int vectors, const bool halved, const bool indexed, const block *s,
+                       isize right, isize down, real *index) {
     const int windows = tile_rows(vectors) / 4;
     const isize count = vectors == 1 ? s->columns : LANES, last = s->columns - LANES;
     const vec floor = splat(s->then.rectify ? 0 : NAN); /* nothing is below NaN */
     vec bias[MAX_VECTORS] = {0};
-    UNROLL for (int j = 0; j < vectors; j++) {
-        if (s->then.bias) bias[j] = load_some(s->then.bias + s->first_column + vector_start(j, vectors, last), count);
+    FOR_UNROLLED (int j = 0; j < vectors; j++) {
+        if (s->then.bias)
+            bias[j] =
+                load_some(s->then.bias + s->first_column + vector_start(j, vectors, last), count);
     }
     for (isize first = 0; first < s->rows; first += windows) {
         const real *a[MAX_ROWS];
-        UNROLL for (int i = 0; i < 4 * windows; i++) {
-            a[i] = s->a + s->a_rows[min(first + i / 4, s->rows - 1)] + i % 2 * right + i / 2 % 2 * down;
+        FOR_UNROLLED (int i = 0; i < 4 * windows; i++) {
+            a[i] = s->a + s->a_rows[min(first + i / 4, s->rows - 1)] + i % 2 * right +
+                   i / 2 % 2 * down;
         }
         tile_sums sums;
         if (halved) sum_halved_tile(4 * windows, vectors, s, a, sums);
         else sum_tile(4 * windows, vectors, s, a, s->b, sums);
-        UNROLL for (int i = 0; i < 4 * windows; i += 4) {
+        FOR_UNROLLED (int i = 0; i < 4 * windows; i += 4) {
             const isize row = s->first_column + s->c_rows[min(first + i / 4, s->rows - 1)];
             real *y = s->c + row;
             /* Backwards, so that the last vector's neighbour overwrites what they share. */
-            UNROLL for (int j = vectors - 1; j >= 0; j--) {
+            FOR_UNROLLED (int j = vectors - 1; j >= 0; j--) {
                 const isize column = vector_start(j, vectors, last);
                 ivec winner;
-                vec best = pool_four(sums[i][j], sums[i + 1][j], sums[i + 2][j], sums[i + 3][j], &winner) + bias[j];
+                vec best =
+                    pool_four(sums[i][j], sums[i + 1][j], sums[i + 2][j], sums[i + 3][j], &winner) +
+                    bias[j];
                 store_some(y + column, larger(floor, best), count);
-                if (indexed) store_some(index + row + column, (vec)(winner | (best <= floor)), count);
+                if (indexed)
+                    store_some(index + row + column, (vec)(winner | (best <= floor)), count);
             }
         }
     }
 }
 
-static __attribute__((noinline)) void pool_block(const block *s, isize right, isize down, real *index) {
-    UNROLL for (int vectors = 1; vectors <= MAX_VECTORS; vectors++) {
+static __attribute__((noinline)) void pool_block(const block *s, isize right, isize down,
+                                                 real *index) {
+    FOR_UNROLLED (int vectors = 1; vectors <= MAX_VECTORS; vectors++) {
         if (s->b_depth != vectors * LANES) continue;
         const bool halved = vectors > 1 && s->b_depth - s->columns >= LANES / 2;
         if (index && halved) pool_panel(vectors, true, true, s, right, down, index);

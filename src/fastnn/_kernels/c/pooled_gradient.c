@@ -29,8 +29,7 @@ typedef struct {
 } box;
 
 /* How many pixels the first results of so many windows read, along one axis. */
-INLINE isize
-box_extent(const window_axis *axis, isize windows) {
+INLINE isize box_extent(const window_axis *axis, isize windows) {
     return tap_position(axis, 2 * (windows - 1), axis->taps - 1) + 1;
 }
 
@@ -43,7 +42,8 @@ static void list_quads(const task *t, box b, real *quads) {
     for (isize y = box_extent(&o->height, b.height); y > 0; y--, x += line, quads += 4 * run) {
         EACH_VECTOR(i, count, 0, run, {
             vec corners[4];
-    UNROLL for (int n = 0; n < 4; n++) corners[n] = load_some(x + i + n % 2 * right + n / 2 * down, count);
+            FOR_UNROLLED (int n = 0; n < 4; n++)
+                corners[n] = load_some(x + i + n % 2 * right + n / 2 * down, count);
             store_quads(quads + 4 * i, corners);
         });
     }
@@ -70,38 +70,45 @@ static void list_winners(const task *t, box b, const block *s, struct winner *to
 }
 
 /* The accumulators, a quad for each row, one winner and one pick must fit the registers. */
-INLINE int picked_rows(int vectors) { return min(MOST_PICKED_ROWS, (REGISTERS - 3) / (vectors + 1)); }
+INLINE int picked_rows(int vectors) {
+    return min(MOST_PICKED_ROWS, (REGISTERS - 3) / (vectors + 1));
+}
 
-/* Like the multiply tile, with quads for A and winners for B. It adds to C, whose rows are n apart. */
+/* Like the multiply tile, with quads for A and winners for B. It adds to C, whose rows are n apart.
+ */
 INLINE void picking_tile(const int rows, const int vectors, const block *s, isize row, isize n) {
     const real *a[MAX_ROWS];
     tile_sums sums;
-    EACH_SUM sums[i][j] = (vec){0};
-    EACH_ROW {
+    EACH_SUM (i, j) sums[i][j] = (vec){0};
+    EACH_ROW (i) {
         a[i] = s->a + s->a_rows[row + i];
         PIN(a[i]);
     }
     const struct winner *b = (const struct winner *)s->b;
     for (const isize *k = s->a_depth, *end = k + s->depth; k < end; k++, b += vectors) {
         vec quads[MAX_ROWS];
-        EACH_ROW quads[i] = load_quad(a[i] + *k);
-        UNROLL for (int j = 0; j < vectors; j++) {
-            EACH_ROW sums[i][j] = mul_add(pick(quads[i], b[j].picker), b[j].gradient, sums[i][j]);
+        EACH_ROW (i) quads[i] = load_quad(a[i] + *k);
+        FOR_UNROLLED (int j = 0; j < vectors; j++) {
+            EACH_ROW (i)
+                sums[i][j] = mul_add(pick(quads[i], b[j].picker), b[j].gradient, sums[i][j]);
         }
     }
     const isize count = vectors == 1 ? s->columns : LANES;
     real *c = s->c + row * n + s->first_column;
-    EACH_SUM sums[i][j] += load_some(c + i * n + vector_start(j, vectors, s->columns - LANES), count);
-    EACH_SUM store_some(c + i * n + vector_start(j, vectors, s->columns - LANES), sums[i][j], count);
+    EACH_SUM (i, j)
+        sums[i][j] += load_some(c + i * n + vector_start(j, vectors, s->columns - LANES), count);
+    EACH_SUM (i, j)
+        store_some(c + i * n + vector_start(j, vectors, s->columns - LANES), sums[i][j], count);
 }
 
 static __attribute__((noinline)) void pick_block(const block *s, isize n) {
-    UNROLL for (int vectors = 1; vectors <= MAX_VECTORS; vectors++) {
+    FOR_UNROLLED (int vectors = 1; vectors <= MAX_VECTORS; vectors++) {
         if (vectors != ceil_div(s->columns, LANES)) continue;
         for (isize row = 0, taken; row < s->rows; row += taken) {
             taken = next_rows(s->rows - row, picked_rows(vectors));
-            UNROLL for (int rows = 1; rows <= MOST_PICKED_ROWS; rows++) {
-                if (rows <= picked_rows(vectors) && rows == taken) picking_tile(rows, vectors, s, row, n);
+            FOR_UNROLLED (int rows = 1; rows <= MOST_PICKED_ROWS; rows++) {
+                if (rows <= picked_rows(vectors) && rows == taken)
+                    picking_tile(rows, vectors, s, row, n);
             }
         }
     }
@@ -110,11 +117,17 @@ static __attribute__((noinline)) void pick_block(const block *s, isize n) {
 static void add_box(const task *t, box b, range weights) {
     const step_options *o = t->options;
     winners_scratch *scratch = t->scratch;
-    const isize n = o->outputs, pixel = 4 * o->inputs, line = box_extent(&o->width, b.width) * pixel;
-    const walk windows = nested(2 * o->height.stride * line, b.width, 2 * o->width.stride * pixel, 1, 0);
-    const walk values = nested(o->height.dilation * line, o->width.taps, o->width.dilation * pixel, o->inputs, 4);
-    block s = {.depth = b.height * b.width, .a = scratch->quads, .a_rows = scratch->rows,
-               .a_depth = scratch->windows, .b = (const real *)scratch->winners};
+    const isize n = o->outputs, pixel = 4 * o->inputs,
+                line = box_extent(&o->width, b.width) * pixel;
+    const walk windows =
+        nested(2 * o->height.stride * line, b.width, 2 * o->width.stride * pixel, 1, 0);
+    const walk values =
+        nested(o->height.dilation * line, o->width.taps, o->width.dilation * pixel, o->inputs, 4);
+    block s = {.depth = b.height * b.width,
+               .a = scratch->quads,
+               .a_rows = scratch->rows,
+               .a_depth = scratch->windows,
+               .b = (const real *)scratch->winners};
     list_quads(t, b, scratch->quads);
     list_offsets(&windows, 0, s.depth, scratch->windows);
     for (isize panel = 0; panel < count_panels(n); panel++) {
@@ -129,17 +142,20 @@ static void add_box(const task *t, box b, range weights) {
     }
 }
 
-/* Shares split the boxes, and parts the rows of dweight. One window's quads must fit the scratch. */
+/* Shares split the boxes, and parts the rows of dweight. One window's quads must fit the scratch.
+ */
 static void pooled_weight_gradient(const task *t) {
     const step_options *o = t->options;
     const isize height = o->height.outputs / 2, width = o->width.outputs / 2;
     isize box_width = even_block(width, BOX_SIDE);
     isize box_height = even_block(height, BOX_WINDOWS / box_width);
-    while (box_extent(&o->height, box_height) * box_extent(&o->width, box_width) * o->inputs > QUADS) {
+    while (box_extent(&o->height, box_height) * box_extent(&o->width, box_width) * o->inputs >
+           QUADS) {
         isize *longer = box_height > box_width ? &box_height : &box_width;
         *longer = (*longer + 1) / 2;
     }
-    const isize across = ceil_div(width, box_width), per_image = ceil_div(height, box_height) * across;
+    const isize across = ceil_div(width, box_width),
+                per_image = ceil_div(height, box_height) * across;
     const range boxes = split(t->rows * per_image, t->share, t->shares);
     const range own = part_of(t, o->height.taps * o->width.taps * o->inputs, 1);
     real *dweight = (real *)t->arrays.dweight + own.begin * o->outputs;

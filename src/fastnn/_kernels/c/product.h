@@ -49,20 +49,15 @@ typedef struct {
 _Static_assert(sizeof(multiply_scratch) <= SCRATCH_BYTES, "the blocks must fit the scratch");
 
 /* Whether n columns would leave a quarter or more of the tile's lanes empty. */
-INLINE bool
-is_narrow(isize n) {
-    return n < 2 * LANES && 4 * n < 3 * ceil_div(n, LANES) * LANES;
-}
+INLINE bool is_narrow(isize n) { return n < 2 * LANES && 4 * n < 3 * ceil_div(n, LANES) * LANES; }
 
 /* The length of equal blocks, none over `most`, that cover `total`. */
-INLINE isize
-even_block(isize total, isize most) {
+INLINE isize even_block(isize total, isize most) {
     return total <= most ? max(total, 1) : ceil_div(total, ceil_div(total, most));
 }
 
 /* The product of strided matrices, into a dense C. */
-INLINE product
-plain_product(isize m, isize k, isize n, matrix a, matrix b, real *c) {
+INLINE product plain_product(isize m, isize k, isize n, matrix a, matrix b, real *c) {
     return (product){.m = m,
                      .n = n,
                      .k = k,
@@ -82,8 +77,7 @@ INLINE epilogue epilogue_at(const product *p, isize k, isize depth) {
 }
 
 /* Whether A's rows are neighbours in memory, and its depth is far apart. */
-INLINE bool
-is_transposed(const product *p) {
+INLINE bool is_transposed(const product *p) {
     return p->a_rows.inner_step == 1 && p->a_rows.inner >= LANES &&
            p->a_depth.inner_step * REAL_BYTES >= 256;
 }

@@ -15,7 +15,7 @@ INLINE uint64_t row_key(const task *t, isize row) {
     const batch_clock *clock = t->arrays.clock;
     const uint64_t counters[] = {clock->seed, clock->draws, t->options->stream, t->first_row + row};
     uint64_t key = 0;
-    UNROLL for (int i = 0; i < 4; i++) key = scramble(key + counters[i] + 0x9e3779b97f4a7c15);
+    FOR_UNROLLED (int i = 0; i < 4; i++) key = scramble(key + counters[i] + 0x9e3779b97f4a7c15);
     return key;
 }
 

@@ -5,8 +5,7 @@
 enum { ROW_SPAN = 256 };
 
 /* Per-channel numbers repeated to fill a span, so that a loop over few channels is still long. */
-INLINE const double *repeated(const double *values, isize channels, isize span,
-                                    double *room) {
+INLINE const double *repeated(const double *values, isize channels, isize span, double *room) {
     if (!values || span == channels) return values;
     for (isize i = 0; i < span; i++) room[i] = i < channels ? values[i] : room[i - channels];
     return room;

@@ -7,7 +7,7 @@
 INLINE vec shuffle(vec a, vec b, ivec from) {
 #if defined(__clang__)
     vec v = {0};
-    UNROLL for (int i = 0; i < LANES; i++) v[i] = (from[i] < LANES ? a : b)[from[i] % LANES];
+    FOR_UNROLLED (int i = 0; i < LANES; i++) v[i] = (from[i] < LANES ? a : b)[from[i] % LANES];
     return v;
 #else
     return __builtin_shuffle(a, b, from);
@@ -16,12 +16,12 @@ INLINE vec shuffle(vec a, vec b, ivec from) {
 
 /* The sum of v's lanes, in every lane. */
 INLINE vec lane_sum(vec v) {
-    UNROLL for (int gap = LANES / 2; gap; gap /= 2) v += shuffle(v, v, lane_numbers() ^ gap);
+    FOR_UNROLLED (int gap = LANES / 2; gap; gap /= 2) v += shuffle(v, v, lane_numbers() ^ gap);
     return v;
 }
 
 INLINE vec lane_max(vec v) {
-    UNROLL for (int gap = LANES / 2; gap; gap /= 2) {
+    FOR_UNROLLED (int gap = LANES / 2; gap; gap /= 2) {
         v = larger(v, shuffle(v, v, lane_numbers() ^ gap));
     }
     return v;
@@ -34,10 +34,10 @@ INLINE void transpose_groups(vec *rows, const int count) {
     enum { HALF = GROUP / 2 };
     const ivec lane = lane_numbers();
     const ivec zip = (lane & -GROUP) + ((lane & (GROUP - 1)) >> 1) + (lane & 1) * LANES;
-    UNROLL for (int round = 1; round < GROUP; round *= 2) {
+    FOR_UNROLLED (int round = 1; round < GROUP; round *= 2) {
         vec old[LANES + 4];
-        UNROLL for (int i = 0; i < count; i++) old[i] = rows[i];
-        UNROLL for (int i = 0; i < count; i++) {
+        FOR_UNROLLED (int i = 0; i < count; i++) old[i] = rows[i];
+        FOR_UNROLLED (int i = 0; i < count; i++) {
             int source = i / GROUP * GROUP + i % GROUP / 2;
             rows[i] = shuffle(old[source], old[source + HALF], zip + i % 2 * HALF);
         }
@@ -47,9 +47,9 @@ INLINE void transpose_groups(vec *rows, const int count) {
 INLINE void transpose(vec rows[LANES]) {
     const ivec lane = lane_numbers();
     transpose_groups(rows, LANES);
-    UNROLL for (int gap = GROUP; gap < LANES; gap *= 2) {
+    FOR_UNROLLED (int gap = GROUP; gap < LANES; gap *= 2) {
         const ivec low = lane + (((lane & gap) != 0) & (LANES - gap));
-        UNROLL for (int i = 0; i < LANES; i++) {
+        FOR_UNROLLED (int i = 0; i < LANES; i++) {
             if (i & gap) continue;
             vec a = rows[i], b = rows[i | gap];
             rows[i] = shuffle(a, b, low);
@@ -59,8 +59,9 @@ INLINE void transpose(vec rows[LANES]) {
 }
 
 /* square[j][i] = from[i·step + j] for `rows` × `columns` values, and 0 beyond them. */
-INLINE void load_transposed(const real *from, isize rows, isize columns, isize step, vec square[LANES]) {
-    UNROLL for (int i = 0; i < LANES; i++, from += step) {
+INLINE void load_transposed(const real *from, isize rows, isize columns, isize step,
+                            vec square[LANES]) {
+    FOR_UNROLLED (int i = 0; i < LANES; i++, from += step) {
         PIN(from);
         square[i] = i < rows ? load_some(from, columns) : (vec){0};
     }
@@ -70,5 +71,6 @@ INLINE void load_transposed(const real *from, isize rows, isize columns, isize s
 /* to[4·i + n] = vectors[n][i], for floats. */
 INLINE void store_quads(real *to, vec vectors[4]) {
     transpose_groups(vectors, 4);
-    UNROLL for (int i = 0; i < LANES; i++) memcpy(to + 4 * i, (char *)&vectors[i % 4] + i / 4 * 16, 16);
+    FOR_UNROLLED (int i = 0; i < LANES; i++)
+        memcpy(to + 4 * i, (char *)&vectors[i % 4] + i / 4 * 16, 16);
 }

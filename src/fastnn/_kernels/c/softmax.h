@@ -104,8 +104,7 @@ INLINE void softmax_gradient_bundle(bundle b) {
 }
 
 /* 1 at the first maximum and 0 elsewhere; NaN throughout if there is one. */
-INLINE void
-hardmax_bundle(bundle b) {
+INLINE void hardmax_bundle(bundle b) {
     const vec top = bundle_max(b);
     running_sum poison = {0};
     EACH_OF_BUNDLE(b, at, count, {
@@ -133,16 +132,16 @@ static void rows_to_lanes(const real *from, isize rows, isize length, vec *to) {
     for (isize j = 0; j < length; j += LANES) {
         vec square[LANES];
         load_transposed(from + j, rows, length - j, length, square);
-    UNROLL for (int i = 0; i < LANES; i++) to[j + i] = square[i];
+        FOR_UNROLLED (int i = 0; i < LANES; i++) to[j + i] = square[i];
     }
 }
 
 static void lanes_to_rows(const vec *from, isize rows, isize length, real *to) {
     for (isize j = 0; j < length; j += LANES) {
         vec square[LANES];
-        UNROLL for (int i = 0; i < LANES; i++) square[i] = from[j + i];
+        FOR_UNROLLED (int i = 0; i < LANES; i++) square[i] = from[j + i];
         transpose(square);
-        UNROLL for (int i = 0; i < LANES; i++) {
+        FOR_UNROLLED (int i = 0; i < LANES; i++) {
             if (i < rows) store_some(to + i * length + j, square[i], length - j);
         }
     }
@@ -160,7 +159,8 @@ INLINE void along_rows(void function(bundle), range rows, isize length, const re
         vec x_lanes[SHORT_ROW], dy_lanes[SHORT_ROW];
         rows_to_lanes(x + at, count, length, x_lanes);
         if (dy) rows_to_lanes(dy + at, count, length, dy_lanes);
-        function((bundle){false, length, LANES, LANES, (real *)x_lanes, (real *)dy_lanes, (real *)x_lanes});
+        function((bundle){false, length, LANES, LANES, (real *)x_lanes, (real *)dy_lanes,
+                          (real *)x_lanes});
         lanes_to_rows(x_lanes, count, length, result + at);
     }
 }
@@ -176,9 +176,11 @@ INLINE void along_axis(void function(bundle), const task *t, const real *dy, rea
     const isize per_row = ceil_div(positions, LANES);
     const range own = part_of(t, rows * per_row, 1);
     for (isize i = own.begin; i < own.end; i++) {
-        const isize position = i % per_row * LANES, at = i / per_row * length * positions + position;
+        const isize position = i % per_row * LANES,
+                    at = i / per_row * length * positions + position;
         const isize lanes = min(LANES, positions - position);
-        function((bundle){false, length, positions, lanes, x + at, dy ? dy + at : NULL, result + at});
+        function(
+            (bundle){false, length, positions, lanes, x + at, dy ? dy + at : NULL, result + at});
     }
 }
 
@@ -186,7 +188,9 @@ static void log_softmax(const task *t) { along_axis(log_softmax_bundle, t, NULL,
 static void softmax(const task *t) { along_axis(softmax_bundle, t, NULL, t->arrays.y); }
 static void hardmax(const task *t) { along_axis(hardmax_bundle, t, NULL, t->arrays.y); }
 
-static void softmax_gradient(const task *t) { along_axis(softmax_gradient_bundle, t, t->arrays.dy, t->arrays.dx); }
+static void softmax_gradient(const task *t) {
+    along_axis(softmax_gradient_bundle, t, t->arrays.dy, t->arrays.dx);
+}
 
 static void log_softmax_gradient(const task *t) {
     along_axis(log_softmax_gradient_bundle, t, t->arrays.dy, t->arrays.dx);

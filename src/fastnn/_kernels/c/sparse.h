@@ -54,12 +54,14 @@ static void mark_nonzero(matrix a, isize rows, isize depth, uint64_t *marks) {
     }
     EACH_VECTOR(i, count, 0, rows, {
         uvec halves[2] = {0};
-    UNROLL for (int half = 0; half < 2; half++) {
+        FOR_UNROLLED (int half = 0; half < 2; half++) {
             for (isize k = min(depth, 32 * half + 32) - 1; k >= 32 * half; k--) {
-                halves[half] += halves[half] - (uvec)(load_some(a.data + k * a.column_step + i, count) != 0);
+                halves[half] +=
+                    halves[half] - (uvec)(load_some(a.data + k * a.column_step + i, count) != 0);
             }
         }
-        for (isize j = 0; j < count; j++) marks[i + j] = halves[0][j] | (uint64_t)halves[1][j] << 32;
+        for (isize j = 0; j < count; j++)
+            marks[i + j] = halves[0][j] | (uint64_t)halves[1][j] << 32;
     });
 }
 
@@ -74,16 +76,19 @@ INLINE void sparse_tiles(const int vectors, matrix a, isize rows, const uint64_t
             const real *row = b + k * vectors * LANES;
             const vec left = splat(a.data[k * a.column_step]);
             PIN(row);
-            UNROLL for (int j = 0; j < vectors; j++) sums[j] = mul_add(left, load(row + j * LANES), sums[j]);
+            FOR_UNROLLED (int j = 0; j < vectors; j++)
+                sums[j] = mul_add(left, load(row + j * LANES), sums[j]);
         }
-        if (add) UNROLL for (int j = 0; j < vectors; j++) sums[j] += load(c + j * LANES);
-        UNROLL for (int j = 0; j < vectors; j++) store(c + j * LANES, sums[j]);
+        if (add)
+            FOR_UNROLLED (int j = 0; j < vectors; j++) sums[j] += load(c + j * LANES);
+        FOR_UNROLLED (int j = 0; j < vectors; j++) store(c + j * LANES, sums[j]);
     }
 }
 
-static __attribute__((noinline)) void sparse_block(isize width, matrix a, isize rows, const uint64_t *marks,
-                                                   const real *b, real *c, bool add) {
-    UNROLL for (int vectors = 1; vectors <= SPARSE_VECTORS; vectors++) {
+static __attribute__((noinline)) void sparse_block(isize width, matrix a, isize rows,
+                                                   const uint64_t *marks, const real *b, real *c,
+                                                   bool add) {
+    FOR_UNROLLED (int vectors = 1; vectors <= SPARSE_VECTORS; vectors++) {
         if (width == vectors * LANES) sparse_tiles(vectors, a, rows, marks, b, c, add);
     }
 }
@@ -91,12 +96,15 @@ static __attribute__((noinline)) void sparse_block(isize width, matrix a, isize 
 /* `depth` × `columns` of B with rows `width` apart: where it lies, if it is so already. */
 static const real *compact_block(matrix b, isize depth, isize columns, isize width, real *room) {
     if (b.column_step != 1) {
-        EACH_VECTOR(j, count, 0, columns, copy_columns(from_corner(b, 0, j), depth, count, room + j, width));
+        EACH_VECTOR(j, count, 0, columns,
+                    copy_columns(from_corner(b, 0, j), depth, count, room + j, width));
         return room;
     }
-    if (b.row_step == width && columns == width && (uintptr_t)b.data % VECTOR_BYTES == 0) return b.data;
+    if (b.row_step == width && columns == width && (uintptr_t)b.data % VECTOR_BYTES == 0)
+        return b.data;
     for (isize k = 0; k < depth; k++) {
-        EACH_VECTOR(j, count, 0, columns, store(room + k * width + j, load_some(b.data + k * b.row_step + j, count)));
+        EACH_VECTOR(j, count, 0, columns,
+                    store(room + k * width + j, load_some(b.data + k * b.row_step + j, count)));
     }
     return room;
 }
@@ -122,18 +130,22 @@ static void store_cell(const void *context, cell done) {
 
 typedef void (*cell_sink)(const void *context, cell);
 
-/* Piece `part` of a plain product, handed to `sink` a cell at a time. If `flipped`, the zeros are in B, and it computes Cᵀ = Bᵀ·Aᵀ. */
-static void multiply_sparse(const product *p, bool flipped, isize part, isize parts, sparse_scratch *scratch, cell_sink sink, const void *context) {
+/* Piece `part` of a plain product, handed to `sink` a cell at a time. If `flipped`, the zeros are
+ * in B, and it computes Cᵀ = Bᵀ·Aᵀ. */
+static void multiply_sparse(const product *p, bool flipped, isize part, isize parts,
+                            sparse_scratch *scratch, cell_sink sink, const void *context) {
     const piece own = piece_of(p, part, parts);
     const isize first_row = own.rows.begin, first_column = own.columns.begin;
     const isize own_rows = own.rows.end - first_row, own_columns = own.columns.end - first_column;
     if (!own_rows) return;
-    const matrix own_a = from_corner((matrix){p->a, p->a_rows.inner_step, p->a_depth.inner_step}, first_row, 0);
+    const matrix own_a =
+        from_corner((matrix){p->a, p->a_rows.inner_step, p->a_depth.inner_step}, first_row, 0);
     const matrix own_b = from_corner(p->b, 0, first_column);
     const matrix a = flipped ? transposed(own_b) : own_a, b = flipped ? transposed(own_a) : own_b;
     const isize m = flipped ? own_columns : own_rows, n = flipped ? own_rows : own_columns;
     /* A cell is a band of rows by a strip of columns. */
-    const isize vectors = ceil_div(n, LANES), height = even_block(ceil_div(m, LANES), SPARSE_ROWS / LANES) * LANES;
+    const isize vectors = ceil_div(n, LANES),
+                height = even_block(ceil_div(m, LANES), SPARSE_ROWS / LANES) * LANES;
     const isize strips = ceil_div(vectors, SPARSE_VECTORS), bands = ceil_div(m, height);
     const isize blocks = ceil_div(p->k, SPARSE_DEPTH), kept_bands = MOST_SPARSE_BLOCKS / blocks;
     isize marked[MOST_SPARSE_BLOCKS]; /* the band whose marks are in each place */
@@ -149,15 +161,18 @@ static void multiply_sparse(const product *p, bool flipped, isize part, isize pa
             const isize depth = min(SPARSE_DEPTH, p->k - k);
             uint64_t *marks = scratch->nonzero[place * blocks + k / SPARSE_DEPTH];
             if (marked[place] != band) mark_nonzero(from_corner(a, top, k), rows, depth, marks);
-            const real *block = compact_block(from_corner(b, k, left), depth, columns, width, scratch->b);
+            const real *block =
+                compact_block(from_corner(b, k, left), depth, columns, width, scratch->b);
             sparse_block(width, from_corner(a, top, k), rows, marks, block, scratch->c, k > 0);
         }
         marked[place] = band;
         if (flipped) {
             store_transposed(scratch->c, rows, columns, width, scratch->flipped_c, height, false);
-            sink(context, (cell){scratch->flipped_c, height, first_row + left, first_column + top, columns, rows});
+            sink(context, (cell){scratch->flipped_c, height, first_row + left, first_column + top,
+                                 columns, rows});
         } else {
-            sink(context, (cell){scratch->c, width, first_row + top, first_column + left, rows, columns});
+            sink(context,
+                 (cell){scratch->c, width, first_row + top, first_column + left, rows, columns});
         }
     }
 }

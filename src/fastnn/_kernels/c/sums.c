@@ -2,8 +2,7 @@
 #include "channels.h"
 
 /* dy, or 0 where the optional index of a max-pool says that no gradient passes. */
-INLINE void
-passed_gradient(const void *context, isize at, isize j, isize count, vec terms[2]) {
+INLINE void passed_gradient(const void *context, isize at, isize j, isize count, vec terms[2]) {
     const step_arrays *arrays = context;
     const real *dy = arrays->dy, *index = arrays->index;
     (void)j;
@@ -18,7 +17,7 @@ static void bias_gradient(const task *t) {
     const range pixels = split(t->rows * t->options->positions, t->share, t->shares);
     const range own = part_of(t, channels, CHANNEL_UNIT);
     channel_totals *totals = t->scratch;
-    EACH_SPAN(f, pixels, channels, own) {
+    EACH_SPAN (f, pixels, channels, own) {
         sum_channels(1, passed_gradient, &t->arrays, &f, *totals);
         store_totals(&f, (*totals)[0], t->arrays.dweight, t->accumulate);
     }

@@ -16,8 +16,7 @@ enum {
 };
 
 /* The accumulators, one row of B and one broadcast must fit the registers. */
-INLINE int
-tile_rows(int vectors) {
+INLINE int tile_rows(int vectors) {
     return min(vectors == PANEL_VECTORS ? 6 : MAX_ROWS, (REGISTERS - 1 - vectors) / vectors);
 }
 
@@ -58,23 +57,26 @@ typedef struct {
 
 typedef vec tile_sums[MAX_ROWS][MAX_VECTORS];
 
-#define EACH_ROW UNROLL for (int i = 0; i < rows; i++)
-#define EACH_SUM EACH_ROW UNROLL for (int j = 0; j < vectors; j++)
+#define EACH_ROW(i) FOR_UNROLLED (int i = 0; i < rows; i++)
+#define EACH_SUM(i, j) \
+    EACH_ROW (i)       \
+        FOR_UNROLLED (int j = 0; j < vectors; j++)
 
 INLINE isize vector_start(int j, int vectors, isize last) {
     return j && j == vectors - 1 ? last : j * LANES;
 }
 
 /* The products of the rows that start at `a` with the panel at `b`, over the block's depth. */
-INLINE void sum_tile(const int rows, const int vectors, const block *s,
-                           const real *a[MAX_ROWS], const real *b, tile_sums sums) {
-    EACH_SUM sums[i][j] = (vec){0};
-    EACH_ROW PIN(a[i]);
+INLINE void sum_tile(const int rows, const int vectors, const block *s, const real *a[MAX_ROWS],
+                     const real *b, tile_sums sums) {
+    EACH_SUM (i, j) sums[i][j] = (vec){0};
+    EACH_ROW (i) PIN(a[i]);
     const isize b_depth = s->b_depth, b_last = s->b_last;
     for (const isize *k = s->a_depth, *end = k + s->depth; k < end; k++, b += b_depth) {
         vec right[MAX_VECTORS];
-    UNROLL for (int j = 0; j < vectors; j++) right[j] = load(b + vector_start(j, vectors, b_last));
-        EACH_SUM sums[i][j] = mul_add(splat(a[i][*k]), right[j], sums[i][j]);
+        FOR_UNROLLED (int j = 0; j < vectors; j++)
+            right[j] = load(b + vector_start(j, vectors, b_last));
+        EACH_SUM (i, j) sums[i][j] = mul_add(splat(a[i][*k]), right[j], sums[i][j]);
     }
 }
 
@@ -85,16 +87,23 @@ INLINE void store_tile(const int rows, const int vectors, const block *s, const 
     const isize last = s->columns - LANES, count = vectors == 1 ? s->columns : LANES;
     real *c = s->c + column;
 #define AT(i, j) (c_rows[i] + vector_start(j, vectors, last))
-    if (then->accumulate) EACH_SUM sums[i][j] += load_some(c + AT(i, j), count);
-    if (then->bias) EACH_SUM sums[i][j] += load_some(then->bias + column + vector_start(j, vectors, last), count);
-    if (then->rectify) EACH_SUM sums[i][j] = rectified(sums[i][j]);
+    if (then->accumulate)
+        EACH_SUM (i, j) sums[i][j] += load_some(c + AT(i, j), count);
+    if (then->bias)
+        EACH_SUM (i, j)
+            sums[i][j] += load_some(then->bias + column + vector_start(j, vectors, last), count);
+    if (then->rectify)
+        EACH_SUM (i, j) sums[i][j] = rectified(sums[i][j]);
     PIN(c_rows);
-    if (then->gate) EACH_SUM sums[i][j] = gated(sums[i][j], load_some(then->gate + column + AT(i, j), count));
+    if (then->gate)
+        EACH_SUM (i, j)
+            sums[i][j] = gated(sums[i][j], load_some(then->gate + column + AT(i, j), count));
 #undef AT
     PIN(c_rows);
-    EACH_ROW {
+    EACH_ROW (i) {
         real *to = c + c_rows[i];
-        UNROLL for (int j = 0; j < vectors; j++) store_some(to + vector_start(j, vectors, last), sums[i][j], count);
+        FOR_UNROLLED (int j = 0; j < vectors; j++)
+            store_some(to + vector_start(j, vectors, last), sums[i][j], count);
     }
 }
 
@@ -104,27 +113,29 @@ INLINE void wide_tile(const int panels, const block *s, isize row, isize first) 
     const isize b_depth = s->b_depth, b_panel = s->b_panel;
     const int rows = panels, vectors = PANEL_VECTORS;
     tile_sums sums;
-    EACH_SUM sums[i][j] = (vec){0};
+    EACH_SUM (i, j) sums[i][j] = (vec){0};
     for (const isize *k = s->a_depth, *end = k + s->depth; k < end; k++, b += b_depth) {
-        EACH_SUM sums[i][j] = mul_add(splat(a[*k]), load(b + i * b_panel + j * LANES), sums[i][j]);
+        EACH_SUM (i, j)
+            sums[i][j] = mul_add(splat(a[*k]), load(b + i * b_panel + j * LANES), sums[i][j]);
     }
-    EACH_ROW store_tile(1, vectors, s, s->c_rows + row, s->first_column + (first + i) * PANEL, sums + i);
+    EACH_ROW (i)
+        store_tile(1, vectors, s, s->c_rows + row, s->first_column + (first + i) * PANEL, sums + i);
 }
 
 /* Some rows of the block, across all its panels. */
 INLINE void tile(const int rows, const int vectors, const block *s, isize row) {
     const real *a[MAX_ROWS];
-    EACH_ROW a[i] = s->a + s->a_rows[row + i];
+    EACH_ROW (i) a[i] = s->a + s->a_rows[row + i];
     isize panel = 0;
     if (rows == 1 && vectors == PANEL_VECTORS) {
-        UNROLL for (int panels = 4; panels > 1; panels--) {
+        FOR_UNROLLED (int panels = 4; panels > 1; panels--) {
             for (; panel + panels <= s->panels; panel += panels) wide_tile(panels, s, row, panel);
         }
     }
     for (; panel < s->panels; panel++) {
         PIN(s);
         const real *row_ends = s->c + s->first_column + panel * PANEL + s->columns - 1;
-        EACH_ROW __builtin_prefetch(row_ends + s->c_rows[row + i], 1);
+        EACH_ROW (i) __builtin_prefetch(row_ends + s->c_rows[row + i], 1);
         tile_sums sums;
         sum_tile(rows, vectors, s, a, s->b + panel * s->b_panel, sums);
         PIN(s);
@@ -136,9 +147,10 @@ INLINE void tile(const int rows, const int vectors, const block *s, isize row) {
 typedef void (*tile_function)(const block *, isize row);
 
 #define EACH_HEIGHT(X, v) X(1, v) X(2, v) X(3, v) X(4, v) X(5, v) X(6, v) X(7, v) X(8, v)
-#define EACH_SHAPE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4) EACH_HEIGHT(X, 5)
-#define DEFINE_TILE(rows, vectors)                                                                 \
-    static void tile_##rows##x##vectors(const block *s, isize row) {                  \
+#define EACH_SHAPE(X) \
+    EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4) EACH_HEIGHT(X, 5)
+#define DEFINE_TILE(rows, vectors)                                                             \
+    static void tile_##rows##x##vectors(const block *s, isize row) {                           \
         if (vectors <= MAX_VECTORS && rows <= tile_rows(vectors)) tile(rows, vectors, s, row); \
     }
 #define LIST_TILE(rows, vectors) tile_##rows##x##vectors,
@@ -147,7 +159,9 @@ EACH_SHAPE(DEFINE_TILE)
 static const tile_function TILES[] = {EACH_SHAPE(LIST_TILE)};
 
 /* Two middling tiles at the end beat a full one and a thin one, which waits on latency. */
-INLINE isize next_rows(isize left, isize most) { return left >= 2 * most ? most : left > most ? (left + 1) / 2 : left; }
+INLINE isize next_rows(isize left, isize most) {
+    return left >= 2 * most ? most : left > most ? (left + 1) / 2 : left;
+}
 
 /* Covers the block with tiles. A's rows stay in L1 while B's panels stream past them. */
 static void multiply_block(const block *s) {

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
+#define FOR_UNROLLED _Pragma("GCC unroll 32") for
 
 /* Makes the compiler take a value as it is, instead of rederiving it or what depends on it. */
 #define PIN(value) __asm__("" : "+r"(value))
@@ -63,8 +63,7 @@ INLINE isize max(isize a, isize b) { return a > b ? a : b; }
 INLINE isize ceil_div(isize a, isize b) { return (a + b - 1) / b; }
 
 /* This task's part of [0, total), cut at multiples of `unit`. */
-INLINE range
-part_of(const task *t, isize total, isize unit) {
+INLINE range part_of(const task *t, isize total, isize unit) {
     range units = split(ceil_div(total, unit), t->part, t->parts);
     return (range){min(units.begin * unit, total), min(units.end * unit, total)};
 }
@@ -109,14 +108,14 @@ INLINE uint64_t lane_bits(ivec where) {
     return (unsigned)X86(movemask)((vec)where);
 #else
     uint64_t bits = 0;
-    UNROLL for (int lane = 0; lane < LANES; lane++) bits |= where[lane] & 1 << lane;
+    FOR_UNROLLED (int lane = 0; lane < LANES; lane++) bits |= where[lane] & 1 << lane;
     return bits;
 #endif
 }
 
 INLINE ivec lane_numbers(void) {
     ivec numbers = {0};
-    UNROLL for (int lane = 0; lane < LANES; lane++) numbers[lane] = lane;
+    FOR_UNROLLED (int lane = 0; lane < LANES; lane++) numbers[lane] = lane;
     return numbers;
 }
 
@@ -137,7 +136,7 @@ INLINE vec square_root(vec v) {
 #if defined(X86)
     return X86(sqrt)(v);
 #else
-    UNROLL for (int i = 0; i < LANES; i++) v[i] = BY_TYPE(__builtin_sqrtf, __builtin_sqrt)(v[i]);
+    FOR_UNROLLED (int i = 0; i < LANES; i++) v[i] = BY_TYPE(__builtin_sqrtf, __builtin_sqrt)(v[i]);
     return v;
 #endif
 }
@@ -151,7 +150,8 @@ INLINE vec load_some(const real *p, isize count) {
     return X86(maskload)(p, (__m256i)first_lanes(count));
 #else
     vec v = {0};
-    UNROLL for (int lane = 0; lane < LANES - 1; lane++) if (lane < count) v[lane] = p[lane];
+    FOR_UNROLLED (int lane = 0; lane < LANES - 1; lane++)
+        if (lane < count) v[lane] = p[lane];
     return v;
 #endif
 }
@@ -178,20 +178,23 @@ INLINE void store_some(real *p, vec v, isize count) {
     }
     if (bytes & 4) memcpy(to, &rest, 4);
 #else
-    UNROLL for (int lane = 0; lane < LANES - 1; lane++) if (lane < count) p[lane] = v[lane];
+    FOR_UNROLLED (int lane = 0; lane < LANES - 1; lane++)
+        if (lane < count) p[lane] = v[lane];
 #endif
 }
 
 /* Runs the statement for each vector of [begin, end), with `count` values at `i`. It is compiled
  * twice, so that whole vectors pay nothing for the remainder. */
-#define EACH_VECTOR(i, count, begin, end, ...)                                                     \
-    do {                                                                                           \
-        isize i = (begin), i##_end = (end);                                                        \
-        for (const isize count = LANES; i + count <= i##_end; i += count) { __VA_ARGS__; }         \
-        if (i < i##_end) {                                                                         \
-            const isize count = (i##_end - i) & (LANES - 1);                                       \
-            __VA_ARGS__;                                                                           \
-        }                                                                                          \
+#define EACH_VECTOR(i, count, begin, end, ...)                              \
+    do {                                                                    \
+        isize i = (begin), i##_end = (end);                                 \
+        for (const isize count = LANES; i + count <= i##_end; i += count) { \
+            __VA_ARGS__;                                                    \
+        }                                                                   \
+        if (i < i##_end) {                                                  \
+            const isize count = (i##_end - i) & (LANES - 1);                \
+            __VA_ARGS__;                                                    \
+        }                                                                   \
     } while (0)
 
 /* The lower half of one vector and the upper half of another. */
@@ -210,7 +213,7 @@ INLINE vec load_half_twice(const real *p) {
     return (vec)_mm512_broadcast_f32x8(_mm256_loadu_ps((const float *)p));
 #else
     vec v = {0};
-    UNROLL for (int lane = 0; lane < LANES; lane++) v[lane] = p[lane % (LANES / 2)];
+    FOR_UNROLLED (int lane = 0; lane < LANES; lane++) v[lane] = p[lane % (LANES / 2)];
     return v;
 #endif
 }
@@ -240,7 +243,7 @@ INLINE ivec picker(ivec which) { return which; }
 INLINE vec load_quad(const real *p) { return load_some(p, 4); }
 INLINE vec pick(vec quad, ivec by) {
     vec v = {0};
-    UNROLL for (int lane = 0; lane < LANES; lane++) v[lane] = quad[by[lane] % LANES];
+    FOR_UNROLLED (int lane = 0; lane < LANES; lane++) v[lane] = quad[by[lane] % LANES];
     return v;
 }
 #endif

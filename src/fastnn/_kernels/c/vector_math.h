@@ -15,9 +15,7 @@ static const real ROUNDER = 1.5 * ((whole)1 << MANTISSA_BITS);
 INLINE vec rectified(vec x) { return larger((vec){0}, x); }
 
 /* ReLU's gradient, from its input or its output. */
-INLINE vec gated(vec dy, vec x) {
-    return drop(x <= 0, dy);
-}
+INLINE vec gated(vec dy, vec x) { return drop(x <= 0, dy); }
 
 INLINE vec power_of_two(ivec n) { return (vec)((n + EXPONENT_BIAS) << MANTISSA_BITS); }
 
@@ -26,7 +24,7 @@ INLINE vec expm1_near_zero(vec r) {
     enum { DEGREE = BY_TYPE(7, 13) };
     double coefficient = BY_TYPE(1.0 / 5040, 1.0 / 6227020800);
     vec sum = splat(coefficient);
-    UNROLL for (int n = DEGREE; n > 2; n--) sum = mul_add(sum, r, splat(coefficient *= n));
+    FOR_UNROLLED (int n = DEGREE; n > 2; n--) sum = mul_add(sum, r, splat(coefficient *= n));
     return mul_add(sum * r, r, r);
 }
 
@@ -52,7 +50,7 @@ INLINE vec log1p_nonnegative(vec x) {
     ivec n = (((ivec)u - (ivec)splat(M_SQRT1_2)) & (u == u)) >> MANTISSA_BITS;
     vec m = u * power_of_two(-n), turns = (vec)(n + (ivec)splat(ROUNDER)) - ROUNDER;
     vec z = (m - 1) / (m + 1), sum = splat(2.0 / LAST_POWER);
-    UNROLL for (int power = LAST_POWER - 2; power > 0; power -= 2) {
+    FOR_UNROLLED (int power = LAST_POWER - 2; power > 0; power -= 2) {
         sum = mul_add(sum, z * z, splat(2.0 / power));
     }
     vec lost_in_u = (x - (u - 1)) / u;
@@ -82,15 +80,23 @@ INLINE vec normal_cdf(vec x, vec *density) {
      * to 40, highest power first, and is off by 8e-8 or 5e-17 of its value. */
     static const real P[] = {
 #if REAL_BYTES == 4
-        4.02213785e-5, 3.18925108e-5, -3.92715219e-4, -8.68289992e-4, 1.87921089e-3, 1.50984333e-2, 4.66314023e-2, 9.67844536e-2, 0.151974119, 0.18882128,
+        4.02213785e-5, 3.18925108e-5, -3.92715219e-4, -8.68289992e-4, 1.87921089e-3,
+        1.50984333e-2, 4.66314023e-2, 9.67844536e-2,  0.151974119,    0.18882128,
 #else
-        -2.5335971182309154e-10, 1.1243312814896398e-11, 3.500075088652468e-9, -3.7386522595987055e-9, -1.908412063120268e-8, 3.8693340377998647e-8, 6.587193510196647e-8, -2.5504699124455912e-7, -1.5623317646079928e-7, 1.47976670739441e-6, 1.7872491269277163e-7, -8.7860575858079406e-6, -4.7695841065731121e-7, 5.7773706717727626e-5, 3.3336061994356416e-5, -4.0770461069133809e-4, -8.6992309040386032e-4, 1.8850472414102834e-3, 1.5099143722666691e-2, 4.6630464489923245e-2, 9.6784350185554884e-2, 0.15197416049297294, 0.18882128260393787,
+        -2.5335971182309154e-10, 1.1243312814896398e-11, 3.500075088652468e-9,
+        -3.7386522595987055e-9,  -1.908412063120268e-8,  3.8693340377998647e-8,
+        6.587193510196647e-8,    -2.5504699124455912e-7, -1.5623317646079928e-7,
+        1.47976670739441e-6,     1.7872491269277163e-7,  -8.7860575858079406e-6,
+        -4.7695841065731121e-7,  5.7773706717727626e-5,  3.3336061994356416e-5,
+        -4.0770461069133809e-4,  -8.6992309040386032e-4, 1.8850472414102834e-3,
+        1.5099143722666691e-2,   4.6630464489923245e-2,  9.6784350185554884e-2,
+        0.15197416049297294,     0.18882128260393787,
 #endif
     };
     const vec t = 4 / (4 - negative_magnitude(x)), u = 2 * t - 1;
     const vec bell = exp_nonpositive(x * x * (real)-0.5);
     vec sum = splat(P[0]);
-    _Pragma("GCC unroll 32") for (size_t i = 1; i < sizeof P / sizeof *P; i++) sum = mul_add(sum, u, splat(P[i]));
+    FOR_UNROLLED (size_t i = 1; i < sizeof P / sizeof *P; i++) sum = mul_add(sum, u, splat(P[i]));
     const vec tail = bell * t * sum;
     *density = bell * (real)(0.5 * M_2_SQRTPI * M_SQRT1_2);
     return choose(x < 0, tail, 1 - tail);

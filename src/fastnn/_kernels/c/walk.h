@@ -16,8 +16,7 @@ typedef struct {
 INLINE walk evenly(isize step) { return (walk){0, 1, 0, PTRDIFF_MAX, step}; }
 
 /* The same walk with the longest possible inner runs. */
-INLINE walk
-nested(isize outer_step, isize middle, isize middle_step, isize inner, isize step) {
+INLINE walk nested(isize outer_step, isize middle, isize middle_step, isize inner, isize step) {
     if (inner == 1) step = middle_step;
     if (middle > 1 && middle_step != inner * step) {
         return (walk){outer_step, middle, middle_step, inner, step};

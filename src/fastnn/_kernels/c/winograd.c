@@ -9,9 +9,7 @@
 enum { CHANNEL_BAND = 64, MOST_SQUARES = 48 }; /* channels and squares in hand at a time */
 
 /* The gap keeps the points out of one cache set. */
-INLINE isize point_step(isize values) {
-    return (ceil_div(values, 16) | 1) * 16;
-}
+INLINE isize point_step(isize values) { return (ceil_div(values, 16) | 1) * 16; }
 
 /* Images, and how far their first square starts outside them. */
 typedef struct {
@@ -56,7 +54,7 @@ INLINE real value_at(const grid *g, isize y, isize x, isize channel) {
 
 /* to[point][square][channel], with rows `width` apart, for some squares and channels. */
 INLINE void to_points(line_transform transform, const int side, const images *a, tiling tiles,
-                            range squares, range channels, real *to, isize width, isize step) {
+                      range squares, range channels, real *to, isize width, isize step) {
     for (isize i = squares.begin; i < squares.end; i++, to += width) {
         const grid square = square_of(a, tiles, i, side);
         EACH_VECTOR(c, count, channels.begin, channels.end, {
@@ -144,8 +142,9 @@ static void store_results(const correlation *c, range squares, range channels, c
             const vec bias = c->bias ? load_some(c->bias + j, count) : (vec){0};
             for (isize y = 0; y < to.ys.end; y++) {
                 real *at = to.base + to.corner + y * to.line + j;
-    UNROLL for (int x = 0; x < RESULTS; x++, at += to.pixel) {
-                    if (x < to.xs.end) store_some(at, larger(floor, results[y * RESULTS + x] + bias), count);
+                FOR_UNROLLED (int x = 0; x < RESULTS; x++, at += to.pixel) {
+                    if (x < to.xs.end)
+                        store_some(at, larger(floor, results[y * RESULTS + x] + bias), count);
                 }
             }
         });
@@ -157,25 +156,36 @@ typedef struct {
     _Alignas(64) real points[];
 } winograd_scratch;
 
-enum { ROOM = (SCRATCH_BYTES - sizeof(winograd_scratch)) / REAL_BYTES / POINTS - 3 * 32 }; /* at each point */
+enum {
+    ROOM = (SCRATCH_BYTES - sizeof(winograd_scratch)) / REAL_BYTES / POINTS - 3 * 32
+}; /* at each point */
 
 /* A block for the product at one point, whose A has the given strides. */
-static block point_block(winograd_scratch *scratch, isize rows, isize depth, isize a_row, isize a_column, isize c_row) {
+static block point_block(winograd_scratch *scratch, isize rows, isize depth, isize a_row,
+                         isize a_column, isize c_row) {
     const walk walks[] = {evenly(a_row), evenly(a_column), evenly(c_row)};
     list_offsets(&walks[0], 0, rows, scratch->a_rows);
     list_offsets(&walks[1], 0, depth, scratch->a_depth);
     list_offsets(&walks[2], 0, rows, scratch->c_rows);
-    return (block){.rows = rows, .depth = depth, .a_rows = scratch->a_rows, .a_depth = scratch->a_depth, .c_rows = scratch->c_rows};
+    return (block){.rows = rows,
+                   .depth = depth,
+                   .a_rows = scratch->a_rows,
+                   .a_depth = scratch->a_depth,
+                   .c_rows = scratch->c_rows};
 }
 
 static void correlate(const task *t, const correlation *c) {
     const isize depth = c->x.channels, n = c->y.channels, x_width = ceil_div(depth, LANES) * LANES;
     const product shape = {.m = t->rows * c->tiles.down * c->tiles.across, .n = n};
     const piece own = piece_of(&shape, t->part, t->parts);
-    const isize y_width = min(ceil_div(n, LANES) * LANES, CHANNEL_BAND + LANES), weight_step = point_step(packed_size(depth, n));
+    const isize y_width = min(ceil_div(n, LANES) * LANES, CHANNEL_BAND + LANES),
+                weight_step = point_step(packed_size(depth, n));
     /* Enough squares to repay fetching the weights, and if possible few enough to stay in L2. */
     const isize wanted = max(24, min(MOST_SQUARES, B_BLOCK / POINTS / (x_width + y_width)));
-    const isize most = ceil_div(even_block(own.rows.end - own.rows.begin, min(wanted, ROOM / (x_width + y_width)) / 6 * 6), 6) * 6;
+    const isize most = ceil_div(even_block(own.rows.end - own.rows.begin,
+                                           min(wanted, ROOM / (x_width + y_width)) / 6 * 6),
+                                6) *
+                       6;
     const isize x_step = point_step(most * x_width), y_step = point_step(most * y_width);
     winograd_scratch *scratch = t->scratch;
     real *x_points = scratch->points, *y_points = x_points + POINTS * x_step;
@@ -205,8 +215,9 @@ static void correlate(const task *t, const correlation *c) {
 static void winograd(const task *t) {
     const step_options *o = t->options;
     const images y = outputs_of(o, t->arrays.y);
-    correlate(t, &(correlation){inputs_of(o, t->arrays.x), y, tiling_of(y), t->arrays.weight, t->arrays.other, t->arrays.bias,
-                                o->inputs * o->outputs, o->outputs, 1, o->rectify});
+    correlate(t, &(correlation){inputs_of(o, t->arrays.x), y, tiling_of(y), t->arrays.weight,
+                                t->arrays.other, t->arrays.bias, o->inputs * o->outputs, o->outputs,
+                                1, o->rectify});
 }
 
 static void winograd_input_gradient(const task *t) {
@@ -214,19 +225,23 @@ static void winograd_input_gradient(const task *t) {
     const isize tap = o->inputs * o->outputs;
     images dy = outputs_of(o, t->arrays.dy), dx = inputs_of(o, t->arrays.dx);
     dy.top = 2 - dx.top, dy.left = 2 - dx.left, dx.top = dx.left = 0;
-    correlate(t, &(correlation){dy, dx, tiling_of(dx), t->arrays.weight, (const real *)t->arrays.other + 8 * tap, t->arrays.bias,
-                                -tap, 1, o->outputs, false});
+    correlate(t, &(correlation){dy, dx, tiling_of(dx), t->arrays.weight,
+                                (const real *)t->arrays.other + 8 * tap, t->arrays.bias, -tap, 1,
+                                o->outputs, false});
 }
 
-static __attribute__((cold)) void sum_directly(const images *x, const images *dy, range squares, isize input, isize first, isize count, vec *taps) {
+static __attribute__((cold)) void sum_directly(const images *x, const images *dy, range squares,
+                                               isize input, isize first, isize count, vec *taps) {
     for (isize i = 0; i < 9 * count; i++) {
         const isize tap = i / count, lane = i % count;
         double sum = 0;
         for (isize square = squares.begin; square < squares.end && sum == sum; square++) {
-            const grid patch = square_of(x, tiling_of(*dy), square, PATCH), results = square_of(dy, tiling_of(*dy), square, RESULTS);
+            const grid patch = square_of(x, tiling_of(*dy), square, PATCH),
+                       results = square_of(dy, tiling_of(*dy), square, RESULTS);
             for (isize pixel = 0; pixel < results.ys.end * results.xs.end; pixel++) {
                 const isize down = pixel / results.xs.end, across = pixel % results.xs.end;
-                sum += value_at(&patch, down + tap / 3, across + tap % 3, input) * value_at(&results, down, across, first + lane);
+                sum += value_at(&patch, down + tap / 3, across + tap % 3, input) *
+                       value_at(&results, down, across, first + lane);
             }
         }
         taps[tap][lane] = sum;
@@ -236,19 +251,24 @@ static __attribute__((cold)) void sum_directly(const images *x, const images *dy
 /* The gradient between up to CHANNEL_BAND inputs and CHANNEL_BAND outputs. */
 static void add_band(const task *t, range squares, range inputs, range outputs) {
     enum { AT_ONCE = 32 };
-    _Static_assert(CHANNEL_BAND * (CHANNEL_BAND + 2 * AT_ONCE) <= ROOM, "the points must fit the scratch");
+    _Static_assert(CHANNEL_BAND * (CHANNEL_BAND + 2 * AT_ONCE) <= ROOM,
+                   "the points must fit the scratch");
     const step_options *o = t->options;
     const images x = inputs_of(o, t->arrays.x), dy = outputs_of(o, t->arrays.dy);
     const isize rows = inputs.end - inputs.begin, x_width = ceil_div(rows, LANES) * LANES;
     const isize width = ceil_div(outputs.end - outputs.begin, LANES) * LANES;
-    const isize x_step = point_step(AT_ONCE * x_width), dy_step = point_step(AT_ONCE * width), step = point_step(rows * width);
+    const isize x_step = point_step(AT_ONCE * x_width), dy_step = point_step(AT_ONCE * width),
+                step = point_step(rows * width);
     winograd_scratch *scratch = t->scratch;
-    real *x_points = scratch->points, *dy_points = x_points + POINTS * x_step, *sums = dy_points + POINTS * dy_step;
+    real *x_points = scratch->points, *dy_points = x_points + POINTS * x_step,
+         *sums = dy_points + POINTS * dy_step;
     block s = point_block(scratch, rows, AT_ONCE, 1, x_width, width);
-    for (isize first = squares.begin; first == squares.begin || first < squares.end; first += AT_ONCE) {
+    for (isize first = squares.begin; first == squares.begin || first < squares.end;
+         first += AT_ONCE) {
         const range some = {first, min(first + AT_ONCE, squares.end)};
         patches_to_points(&x, tiling_of(dy), some, inputs, x_points, x_width, x_step);
-        to_points(results_to_points, RESULTS, &dy, tiling_of(dy), some, outputs, dy_points, width, dy_step);
+        to_points(results_to_points, RESULTS, &dy, tiling_of(dy), some, outputs, dy_points, width,
+                  dy_step);
         s.depth = some.end - first, s.then.accumulate = first > squares.begin;
         for (isize point = 0; point < POINTS; point++) {
             s.a = x_points + point * x_step, s.c = sums + point * step;
@@ -263,7 +283,8 @@ static void add_band(const task *t, range squares, range inputs, range outputs) 
         EACH_VECTOR(j, count, outputs.begin, outputs.end, {
             vec taps[POINTS];
             const real *points = sums + (i - inputs.begin) * width + j - outputs.begin;
-            transform_square(points_to_weights, PATCH, 3, whole_grid(points, PATCH, step), count, taps);
+            transform_square(points_to_weights, PATCH, 3, whole_grid(points, PATCH, step), count,
+                             taps);
             if (!all_finite(taps, 9)) sum_directly(&x, &dy, squares, i, j, count, taps);
             for (isize tap = 0; tap < 9; tap++) {
                 real *to = (real *)t->arrays.dweight + (tap * o->inputs + i) * o->outputs + j;
@@ -279,10 +300,12 @@ static void winograd_weight_gradient(const task *t) {
     const tiling tiles = tiling_of(outputs_of(o, NULL));
     const range squares = split(t->rows * tiles.down * tiles.across, t->share, t->shares);
     const piece own = piece_of(&(product){.m = o->inputs, .n = o->outputs}, t->part, t->parts);
-    const isize height = even_block(ceil_div(own.rows.end - own.rows.begin, LANES), CHANNEL_BAND / LANES) * LANES;
+    const isize height =
+        even_block(ceil_div(own.rows.end - own.rows.begin, LANES), CHANNEL_BAND / LANES) * LANES;
     for (isize top = own.rows.begin; top < own.rows.end; top += height) {
         for (isize left = own.columns.begin; left < own.columns.end; left += CHANNEL_BAND) {
-            add_band(t, squares, (range){top, min(top + height, own.rows.end)}, (range){left, min(left + CHANNEL_BAND, own.columns.end)});
+            add_band(t, squares, (range){top, min(top + height, own.rows.end)},
+                     (range){left, min(left + CHANNEL_BAND, own.columns.end)});
         }
     }
 }

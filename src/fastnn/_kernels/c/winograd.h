@@ -84,26 +84,26 @@ INLINE bool within(range r, isize i) { return r.begin <= i && i < r.end; }
 
 /* Transforms `count` lanes of a square of side `in` along both axes, giving one of side `out`. */
 INLINE void transform_square(line_transform transform, const int in, const int out, grid from,
-                                   isize count, vec to[POINTS]) {
+                             isize count, vec to[POINTS]) {
     vec half[POINTS];
-    UNROLL for (int y = 0; y < in; y++) {
+    FOR_UNROLLED (int y = 0; y < in; y++) {
         vec line[PATCH] = {0};
         const real *at = from.base + from.corner + y * from.line;
         if (within(from.ys, y)) {
-            UNROLL for (int x = 0; x < in; x++, at += from.pixel) {
+            FOR_UNROLLED (int x = 0; x < in; x++, at += from.pixel) {
                 PIN(at);
                 if (within(from.xs, x)) line[x] = load_some(at, count);
             }
         }
         transform(line, 1, half + y * out, 1);
     }
-    UNROLL for (int x = 0; x < out; x++) transform(half + x, out, to + x, out);
+    FOR_UNROLLED (int x = 0; x < out; x++) transform(half + x, out, to + x, out);
 }
 
 INLINE void store_points(const vec points[POINTS], real *to, isize step) {
-    UNROLL for (int x = 0; x < PATCH; x++) {
+    FOR_UNROLLED (int x = 0; x < PATCH; x++) {
         real *at = to + x * step;
-        UNROLL for (int y = 0; y < PATCH; y++, at += PATCH * step) {
+        FOR_UNROLLED (int y = 0; y < PATCH; y++, at += PATCH * step) {
             PIN(at);
             store(at, points[y * PATCH + x]);
         }
@@ -112,6 +112,7 @@ INLINE void store_points(const vec points[POINTS], real *to, isize step) {
 
 INLINE bool all_finite(const vec *values, const int count) {
     vec zeros[2] = {0};
-    UNROLL for (int i = 0; i < count; i++) zeros[i % 2] = mul_add(values[i], (vec){0}, zeros[i % 2]);
+    FOR_UNROLLED (int i = 0; i < count; i++)
+        zeros[i % 2] = mul_add(values[i], (vec){0}, zeros[i % 2]);
     return !lane_bits(either_is_nan(zeros[0], zeros[1]));
 }
