@@ -12,7 +12,7 @@ from .model import Model
 
 
 def predictions(model: Model, x: object) -> Array:
-    schema, outputs = model.state.schema, _finite_outputs(model, x)
+    schema, outputs = model.state.schema, finite_outputs(model, x)
     if schema.class_count:
         return np.asarray(
             schema.labels[class_numbers(outputs.reshape(-1, model.architecture.outputs))]
@@ -27,7 +27,7 @@ def probabilities(model: Model, x: object) -> Array:
         raise TypeError(
             f'A network with loss="{schema.loss}" gives values, not probabilities; use predict.'
         )
-    logits = _finite_outputs(model, x)
+    logits = finite_outputs(model, x)
     if not schema.class_count:
         return ops.sigmoid(logits)
     logits = logits.reshape(-1, model.architecture.outputs)
@@ -56,7 +56,7 @@ def input_gradient(model: Model, x: object, output: object) -> Array:
     return model.input_gradient(rows, np.broadcast_to(weighting, (len(rows), *shape)))
 
 
-def _finite_outputs(model: Model, x: object) -> Array:
+def finite_outputs(model: Model, x: object) -> Array:
     rows = model.state.schema.inputs(x)
     outputs = model.outputs(rows)
     if not np.isfinite(outputs).all():

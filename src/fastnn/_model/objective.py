@@ -41,9 +41,11 @@ class TrainingObjective:
         self._plan = plans.full_batch(architecture, examples.form, regime, capacity)
         self._fed = examples.feed(architecture.dtype) if self._whole else None
         self._has_gaps = any(slot.frozen for slot in architecture.weights.values())
+        self.evaluations = 0
         self._latest: tuple[Array, dict[str, float]]
 
     def __call__(self, weights: Array) -> Point:
+        self.evaluations += 1
         examples, dtype, penalty = self._examples, weights.dtype, np.zeros(1)
         gradient = aligned_zeros(len(weights), dtype) if self._has_gaps else np.empty_like(weights)
         arrays = self._model.state.arrays() | {
