@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from . import embedding as embedding
     from . import plot as plot
     from . import reference as reference
+    from . import sklearn as sklearn
     from .bayes import fit_logistic
 
 __all__ = [
@@ -57,7 +58,7 @@ __all__ += layers.__all__
 
 def __getattr__(name: str) -> Any:
     """These load on first use, so that importing fastnn is quick and needs no extras."""
-    if name in ("bayes", "datasets", "embedding", "plot", "reference"):
+    if name in ("bayes", "datasets", "embedding", "plot", "reference", "sklearn"):
         return importlib.import_module(f"{__name__}.{name}")
     if name == "fit_logistic":
         return globals().setdefault(name, __getattr__("bayes").fit_logistic)
