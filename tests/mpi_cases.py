@@ -1,8 +1,11 @@
-"""What each rank runs for test_mpi.py. Every function compares two ranks with one process."""
+"""What each rank runs for test_mpi.py. Every function compares the ranks with one process."""
 
 import os
 import pickle
+import signal
 import sys
+import threading
+import time
 
 import numpy as np
 import pandas as pd
@@ -11,6 +14,7 @@ from mpi4py import MPI
 from scipy import sparse
 
 import fastnn as nn
+from fastnn._ranks import Ranks
 
 from .bayes.problems import drawn
 from .checks import assert_close
@@ -19,9 +23,9 @@ COMM = MPI.COMM_WORLD
 
 
 def own(array, share=0.3):
-    """Uneven shards."""
-    cut = int(share * array.shape[0])
-    return array[cut:] if COMM.rank else array[:cut]
+    """Uneven shards: rank 0 has this share, and the others divide the rest."""
+    cuts = [0, *np.linspace(int(share * array.shape[0]), array.shape[0], COMM.size, dtype=int)]
+    return array[cuts[COMM.rank] : cuts[COMM.rank + 1]]
 
 
 def by_class(rows, columns, classes):
@@ -144,11 +148,11 @@ def stopping(folder):
 def failures():
     x, y = drawn(300, 5, 3)
     bad, net, second = x.copy(), mlp(), COMM.rank == 1
-    bad[200, 1], before = np.nan, flat(net)
+    bad[100, 1], before = np.nan, flat(net)
     for message, call in [
-        ("nan in row 110", lambda: net.fit(own(bad), own(y), comm=COMM)),
-        ("nan in row 110", lambda: nn.fit_logistic(own(bad), own(y), comm=COMM)),
-        ("nan in row 110", lambda: nn.Autoencoder(5, 2).fit(own(bad), comm=COMM)),
+        ("nan in row 10", lambda: net.fit(own(bad), own(y), comm=COMM)),
+        ("nan in row 10", lambda: nn.fit_logistic(own(bad), own(y), comm=COMM)),
+        ("nan in row 10", lambda: nn.Autoencoder(5, 2).fit(own(bad), comm=COMM)),
         ("rows of shape", lambda: net.fit(x[:, second:], y, comm=COMM)),
         ("no rows", lambda: net.fit(own(x, 0), own(y, 0), comm=COMM)),
         ("differ in their epochs", lambda: net.fit(x, y, epochs=1 + second, comm=COMM)),
@@ -156,6 +160,14 @@ def failures():
         (
             "differ in their use of arrays",
             lambda: net.fit(x, y, sample_weight=y + 1 if second else None, comm=COMM),
+        ),
+        (
+            "differ in their networks",
+            lambda: mlp(outputs=1, loss="huber", huber_delta=1 + second).fit(x, y, comm=COMM),
+        ),
+        (
+            "differ in their use of validation weights",
+            lambda: net.fit(x, y, validation_data=(x, y, y + 1 if second else None), comm=COMM),
         ),
         ("differ in their columns", lambda: nn.fit_logistic(x[:, second:], y, comm=COMM)),
         (
@@ -174,9 +186,41 @@ def failures():
     assert_same_on_all_ranks(flat(net))
 
 
+def failures_of_the_exchange():
+    second = COMM.rank == 1
+    with pytest.raises(TypeError, match="pickle"), Ranks(COMM) as ranks:
+        ranks.gather(threading.Lock() if second else None)
+    with pytest.raises(UnicodeError, match="can't decode"), Ranks(COMM):
+        (b"\xff" * second).decode()
+    with pytest.raises(RuntimeError, match="out of step"), Ranks(COMM) as ranks:
+        ranks.add(np.zeros(1 + second))
+    with pytest.raises(RuntimeError, match="out of step"), Ranks(COMM) as ranks:
+        ranks.gather(0) if second else None
+
+
+def interruption():
+    """Rank 1 gets Ctrl-C while it waits for the others."""
+
+    def pause(_, epoch, __):
+        if epoch == 2 and COMM.rank == 1:
+            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        elif epoch == 2:
+            time.sleep(0.3)
+
+    x, y = drawn(300, 5, 3)
+    net = mlp()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    with pytest.raises(KeyboardInterrupt):
+        net.fit(own(x), own(y), epochs=10**6, callbacks=[pause], comm=COMM)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert_same_on_all_ranks((flat(net), net._model.state.steps))
+
+
 if __name__ == "__main__":
     nn.set_num_threads(1)
     for case in regressions, full_batch, regression_and_autoencoder, mini_batch, failures:
         case()
+    failures_of_the_exchange()
+    interruption()
     stopping(sys.argv[1])
     print("finished")

@@ -7,14 +7,15 @@ import pytest
 import fastnn as nn
 
 
-def test_two_ranks_match_one_process(tmp_path):
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_the_ranks_match_one_process(ranks, tmp_path):
     pytest.importorskip("mpi4py")
     launcher = Path(sys.executable).with_name("mpiexec")
     # Under `-m mpi4py`, a failed assertion ends both ranks.
     command = [
         launcher,
         "-n",
-        "2",
+        str(ranks),
         sys.executable,
         "-m",
         "mpi4py",
@@ -25,7 +26,7 @@ def test_two_ranks_match_one_process(tmp_path):
     result = subprocess.run(
         command, cwd=Path(__file__).parent.parent, capture_output=True, text=True, timeout=200
     )
-    assert result.stdout.count("finished") == 2, result.stdout + result.stderr
+    assert result.stdout.count("finished") == ranks, result.stdout + result.stderr
 
 
 def test_without_mpi4py(monkeypatch, mlp, blobs):

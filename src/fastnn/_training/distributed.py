@@ -34,16 +34,11 @@ class DistributedTrainer(MiniBatchTrainer):
         ranks, state, dtype = self._ranks, self.state, self.architecture.dtype
         examples, cuts = self._source.shuffled(state.epochs), self._cuts[ranks.number].tolist()
         batch_sizes, gradient = np.diff(self._cuts).sum(axis=0).tolist(), self._scratch["gradient"]
-        update, clocks = (
-            plans.update(self.architecture, self._rule),
-            self._tick(len(batch_sizes), len(batch_sizes)),
-        )
+        update = plans.update(self.architecture, self._rule)
+        clocks = self._clock(len(batch_sizes), len(batch_sizes))
         clocks[:, 2] = generator(state.seed, Stream.RANKS, ranks.number).integers(1 << 53)
-        arrays, losses, hits = (
-            state.arrays() | state.moments | self._scratch,
-            np.empty(len(examples)),
-            0.0,
-        )
+        arrays = state.arrays() | state.moments | self._scratch
+        losses, hits = np.empty(len(examples)), 0.0
         for start, stop, batch_size, clock in zip(
             cuts, cuts[1:], batch_sizes, clocks, strict=False
         ):
@@ -61,6 +56,7 @@ class DistributedTrainer(MiniBatchTrainer):
                 gradient *= (stop - start) / max(batch_size, 1)
             ranks.add(gradient)
             update.run(1, arrays, self.threads)
+            self._count(1)
             progress.advance(stop - start)
         self._average_statistics(examples)
         self._watch.observe(examples, losses, -(-len(examples) // len(batch_sizes)))

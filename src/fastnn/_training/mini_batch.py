@@ -96,9 +96,9 @@ class MiniBatchTrainer(Trainer):
         plan = plans.training(self.architecture, examples.form, self._rule, self.regime, batch_size)
         arrays = self.state.arrays() | self.state.moments | self._scratch
         for part in examples.parts(plans.rows_per_call(plan, examples.most_rows)):
-            fed = part.feed(self.architecture.dtype) | {
-                "clock": self._tick(-(-len(part) // batch_size), epoch_steps)
-            }
+            steps = -(-len(part) // batch_size)
+            fed = part.feed(self.architecture.dtype) | {"clock": self._clock(steps, epoch_steps)}
+            self._count(steps)
             plan.run(len(part), arrays | fed, self.threads)
             yield part, fed
 
@@ -120,17 +120,19 @@ class MiniBatchTrainer(Trainer):
                 "use larger batches, or freeze it."
             )
 
-    def _tick(self, steps: int, epoch_steps: int | None) -> Array:
+    def _clock(self, steps: int, epoch_steps: int | None) -> Array:
         state, rate = self.state, self._optimizer.learning_rate
         rates = self._scheduled(rate, steps, epoch_steps) if isinstance(rate, Schedule) else rate
-        clock = clock_for(
+        return clock_for(
             steps, seed=state.seed, draws=state.steps, step=state.moment_steps, learning_rate=rates
         )
+
+    def _count(self, steps: int) -> None:
+        state = self.state
         state.steps += steps
         state.moment_steps += steps
         state.schedule_steps += steps
         self._steps_in_epoch += steps
-        return clock
 
     def _scheduled(self, schedule: Schedule, steps: int, epoch_steps: int | None) -> Array:
         if schedule.steps:

@@ -92,14 +92,16 @@ def shared_start(model: Model, data: Data, **options: object) -> Model:
                 architecture.input_shape,
                 architecture.loss,
                 architecture.dtype,
+                architecture.huber_delta,
             ),
-            "use of arrays": (given, data.validation_data and len(data.validation_data)),
+            "use of arrays": given,
             "class_weight": data.class_weight,
             "validation_fraction": data.validation_fraction,
             **options,
         }
     )
-    return replace(model, state=data.ranks.first(model.state).copy())
+    state = data.ranks.first(replace(model.state))  # without its packed weights
+    return replace(model, state=state.copy())
 
 
 def trainer_for(model: Model, optimizer: Optimizer, regime: Regime, source: Source) -> Trainer:
@@ -158,6 +160,7 @@ def prepare(
                 "validation_data must be arrays, (x, y) or (x, y, sample_weight); join any batches."
             )
         validation = replace(schema.examples(*given, prefix="validation_"), ranks=data.ranks)
+        data.ranks.agree({"use of validation weights": validation.weights is not None})
     epochs = whole_number(usual_epochs if epochs is None else epochs, "epochs")
     return (
         model.with_state(schema=schema),
