@@ -25,6 +25,11 @@ def test_idx_files(dtype, pack, tmp_path):
     np.testing.assert_array_equal(datasets.read_idx(tmp_path / "file"), array, strict=True)
 
 
+def test_an_idx_file_may_be_packed_as_tightly_as_gzip_can(tmp_path):
+    (tmp_path / "file").write_bytes(gzip.compress(idx_bytes(np.zeros(1 << 23, np.uint8))))
+    assert datasets.read_idx(tmp_path / "file").shape == (1 << 23,)
+
+
 WHOLE = idx_bytes(np.zeros((5, 5), np.uint8))
 
 
@@ -37,6 +42,8 @@ WHOLE = idx_bytes(np.zeros((5, 5), np.uint8))
         (WHOLE[:-1], "only 24"),
         (WHOLE + b"x", "has more"),
         (b"\0\0\x08\x03" + b"\xff" * 12, "only 0"),
+        (b"\0\0\x08\x21", "33 axes, over the limit"),
+        (gzip.compress(b"\0\0\x08\x01\xff\0\0\0", mtime=0), "too small to hold them"),
         (gzip.compress(WHOLE, mtime=0)[:-10], "fetch or unpack it again"),
     ],
 )

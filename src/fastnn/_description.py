@@ -7,7 +7,9 @@ from typing import Any
 @dataclass(frozen=True, eq=False, repr=False)
 class Description:
     def __post_init__(self) -> None:
-        self._settle(**{field.name: plain(getattr(self, field.name)) for field in fields(self)})
+        for field in fields(self):
+            convert = bool if isinstance(field.default, bool) else plain
+            self._settle(**{field.name: convert(getattr(self, field.name))})
 
     # Written once here, since generating them for every subclass would slow the import.
     def __eq__(self, other: object) -> bool:

@@ -2,6 +2,7 @@ import copy
 import json
 import os
 import pickle
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -113,6 +114,25 @@ def rewritten(path, change):
         (lambda d, t: t.pop("3.bias"), r"damaged.*3\.bias"),
         (lambda d, t: t.update(extra=np.ones(1)), "no layer has a place"),
         (lambda d, t: t.update({"3.bias": np.full(3, np.nan, np.float32)}), "not finite"),
+        (lambda d, t: t.update({"3.bias": np.ones(3, np.float16)}), "'3.bias' is F16"),
+        (lambda d, t: d.update(flat_targets=True), "flat_targets=True does not suit"),
+        (lambda d, t: d.update(target_columns=["a"]), "1 target_columns do not suit"),
+        (lambda d, t: d.update(measured=[0]), "measured is not a list of names"),
+        (lambda d, t: d.update(classes={"dtype": "(1,f4", "values": []}), "not a type of label"),
+        (
+            lambda d, t: d.update(classes={"dtype": "<U1", "values": ["a" * 5000] + [""] * 5000}),
+            "padding.*over the limit",
+        ),
+        (lambda d, t: d.update(layers=[{"type": "ReLU"}] * 10_001), "layers, over the limit"),
+        (lambda d, t: d.update(input_shape=[1] * 33), "axes in one tensor, over the limit"),
+        (
+            lambda d, t: d.update(
+                layers=reduce(
+                    lambda inner, _: [{"type": "Residual", "layers": inner}], range(66), []
+                )
+            ),
+            "nested branches, over the limit",
+        ),
     ],
 )
 def test_a_damaged_or_newer_file_is_refused(change, message, mlp, tmp_path):

@@ -99,6 +99,15 @@ GRAPHS = {
         TABLE,
         lambda g, x: g.Reshape(x, g.Mod(g.Mul(g.Shape(x), [1, 3]), [1 << 40, 12])),
     ),
+    "exact division": (
+        TABLE,
+        lambda g, x: g.Reshape(x, g.Sub(g.Div([2**60 + 1, -7], [1, 2]), [2**60 + 1, -9])),
+    ),
+    "slice backwards from before the start": (
+        TABLE,
+        lambda g, x: g.Reshape(x, g.Concat([0], g.Slice([6, 1], [-9], [-9], [0], [-1]), axis=0)),
+    ),
+    "cast like": (TABLE, lambda g, x: g.Mul(x, g.CastLike([2], [1.0], saturate=1))),
     "older mean": (IMAGE, lambda g, x: g.ReduceMean(x, axes=[2, 3], keepdims=0), 13),
     "activations": (TABLE, lambda g, x: g.Tanh(g.Sigmoid(g.LeakyRelu(g.Gelu(x), alpha=0.3)))),
     "gelu, halved last": (TABLE, lambda g, x: g.Mul(g.Mul(x, gate(g, x)), 0.5), 17),
@@ -245,7 +254,21 @@ def doubling(g, x):
     return reduce(lambda pair, _: (pair[1], g.Add(*pair)), range(40), (x, g.Relu(x)))[1]
 
 
+def older_training_norm(g, x):
+    g.norm(x, 6, outputs=5)
+    return g.nodes[-1].output[0]
+
+
 REFUSALS = {
+    "training_mode is not supported": (TABLE, older_training_norm, 9),
+    "type object": (TABLE, lambda g, x: g.Add(x, g.Cast([1], to=onnx.TensorProto.STRING))),
+    "inputs to one node, over": (TABLE, lambda g, x: g.Concat(*[x] * 257, axis=1)),
+    "keepdims=2": (IMAGE, lambda g, x: g.ReduceMean(x, [2, 3], keepdims=2)),
+    "33 axes": ((1,) * 32, lambda g, x: g.Relu(x)),
+    "Add.*values made from the 4 in its file": (
+        TABLE,
+        lambda g, x: g.Add(x, g.Add(g.ConstantOfShape([9000, 1]), g.ConstantOfShape([1, 9000]))),
+    ),
     "no layer for Elu, Softplus": (TABLE, lambda g, x: g.Softplus(g.Elu(x))),
     "no layer for Erf": (TABLE, lambda g, x: g.Mul(g.Mul(x, gate(g, x)), 0.4)),
     "no layer for LogSoftmax": (TABLE, lambda g, x: g.Relu(g.LogSoftmax(x))),

@@ -1,17 +1,18 @@
 """Everything about a network that never changes."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from .. import _limits as limits
 from .._data.schema import LOSSES, REGRESSION_LOSSES, Schema
 from .._description import plain
 from .._options import one_of, real_number, whole_number
 from .._planner.program import Program, Tensor
 from .._report import aligned
-from ..layers import BatchNorm, Concat, Layer, Residual, Sigmoid, Softmax, Tanh
+from ..layers import BatchNorm, Concat, Layer, Reshape, Residual, Sigmoid, Softmax, Tanh
 from ..layers._base import Kind, checked_layers
 from ..layers._initializers import Start
 from .trace import Placed, Trace
@@ -22,7 +23,28 @@ MOST_WEIGHTS = 1 << 40
 def checked_shape(input_shape: Any) -> tuple[int, ...]:
     sides = plain(input_shape)
     sides = sides if isinstance(sides, tuple) and sides else (sides,)
+    limits.AXES.check(len(sides))
     return tuple(whole_number(side, "each side of input_shape") for side in sides)
+
+
+def _check_size(layers: Sequence[Layer]) -> None:
+    """A level of nesting at a time, before anything recurses through them."""
+    count = branches = depth = 0
+    while layers:
+        count += len(layers)
+        limits.LAYERS.check(count)
+        limits.DEPTH.check(depth)
+        inner: list[Sequence[Layer]] = []
+        for layer in layers:
+            if isinstance(layer, Residual):
+                inner += layer.layers, layer.shortcut
+            elif isinstance(layer, Concat):
+                inner += layer.branches
+                branches += len(layer.branches)
+            elif isinstance(layer, Reshape):
+                limits.AXES.check(len(layer.shape))
+        limits.BRANCHES.check(branches)
+        layers, depth = [layer for branch in inner for layer in branch], depth + 1
 
 
 class Architecture:
@@ -34,6 +56,7 @@ class Architecture:
         self.layers = checked_layers(layers)
         if not self.layers:
             raise ValueError("layers is empty; give at least one, such as Dense(10).")
+        _check_size(self.layers)
         self.input_shape = checked_shape(input_shape)
         self.loss = one_of(loss, "loss", LOSSES)
         self.dtype = np.dtype(one_of(np.dtype(dtype).name, "dtype", ("float32", "float64")))
@@ -57,6 +80,7 @@ class Architecture:
         self.widest_row = max(
             math.prod(shape) for shape in (self.input_shape, *(site.shape for site in self.placed))
         )
+        limits.ROW.check(self.widest_row)
 
     def schema(self) -> Schema:
         return Schema(self.input_shape, self.output_shape, self.loss, self.dtype)

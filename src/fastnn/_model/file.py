@@ -7,17 +7,19 @@ until the file is seen to hold it.
 import json
 import math
 import os
+import re
 from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 
+from .. import _limits as limits
 from .. import layers
 from .._arrays import Array, aligned_zeros
 from .._data.schema import Schema
 from .._description import Description
 from .._optimizers import LBFGS, SGD, Adam, AdamW, Newton, Optimizer
-from .._options import real_number, whole_number
+from .._options import one_of, real_number, whole_number
 from .._schedules import CosineDecay, OneCycle, StepDecay
 from .._version import __version__
 from .architecture import Architecture
@@ -42,7 +44,13 @@ def save(model: Model, path: Path) -> None:
     import safetensors.numpy
 
     text, tensors = encode(model)
-    write_whole(safetensors.numpy.save(tensors, {_KEY: text}), path)
+    try:
+        contents = safetensors.numpy.save(tensors, {_KEY: text})
+    except safetensors.SafetensorError as error:  # its header holds 100 MB
+        raise ValueError(
+            f"Cannot save {os.fspath(path)} ({error}); use fewer or shorter labels and columns."
+        ) from None
+    write_whole(contents, path)
 
 
 def write_whole(contents: bytes, path: Path) -> None:
@@ -80,7 +88,11 @@ def load(path: Path) -> Model:
                     "it holds tensors but no fastnn network; to use them, "
                     "build one and call set_parameters"
                 )
-            return decode(text, {key: file.get_tensor(key) for key in file.keys()})  # noqa: SIM118
+            keys = file.keys()
+            for key in keys:  # NumPy lacks some of the format's types
+                if (kind := file.get_slice(key).get_dtype()) not in ("F32", "F64"):
+                    raise ValueError(f"its tensor {key!r} is {kind}; convert it to F32 or F64")
+            return decode(text, {key: file.get_tensor(key) for key in keys})
     except safetensors.SafetensorError as error:
         reason = f"it is cut short, or is not a safetensors file ({error}); save or copy it again"
     except ValueError as error:
@@ -119,7 +131,7 @@ def encode(model: Model) -> tuple[str, dict[str, Array]]:
 
 def decode(text: str, tensors: dict[str, Array]) -> Model:
     try:
-        version = json.loads(text)["format"]
+        version = whole_number(json.loads(text)["format"], "format")
         if version > FORMAT:
             raise _NewerFormat(
                 f"it has format {version}, and fastnn {__version__} reads up to {FORMAT}; "
@@ -131,7 +143,7 @@ def decode(text: str, tensors: dict[str, Array]) -> Model:
     except (
         ValueError,
         TypeError,
-        KeyError,
+        LookupError,
         AttributeError,
         ArithmeticError,
         MemoryError,
@@ -147,6 +159,7 @@ class _NewerFormat(ValueError):
 
 
 def _decode(found: dict[str, Any], tensors: dict[str, Array]) -> Model:
+    one_of(found["dtype"], "dtype", ("float32", "float64"))
     architecture = Architecture(
         *(found[key] for key in ("layers", "input_shape", "loss", "dtype", "huber_delta"))
     )
@@ -166,9 +179,8 @@ def _decode(found: dict[str, Any], tensors: dict[str, Array]) -> Model:
     counters: dict[str, Any] = {
         name: whole_number(found["counters"].get(name, 0), name, 0) for name in COUNTERS
     }
-    state = State(
-        schema, weights, statistics, frozenset(found["measured"]), optimizer, moments, **counters
-    )
+    measured = frozenset(_names(found, "measured") or ())
+    state = State(schema, weights, statistics, measured, optimizer, moments, **counters)
     if found.get("autoencoder") is not None:
         state.coder = _coder(architecture, **found["autoencoder"])
     return Model(architecture, state, 0)
@@ -181,6 +193,8 @@ def encode_schema(schema: Schema) -> dict[str, Any]:
         values = [
             v.decode("latin-1") if isinstance(v, bytes) else v for v in schema.classes.tolist()
         ]
+        if schema.classes.dtype.kind in "SU":
+            _check_padding(values)
         classes = {"dtype": schema.classes.dtype.str, "values": values}
     return {
         "columns": schema.columns,
@@ -191,15 +205,25 @@ def encode_schema(schema: Schema) -> dict[str, Any]:
 
 
 def decode_schema(architecture: Architecture, found: dict[str, Any]) -> Schema:
-    columns: dict[str, Any] = {
-        key: found[key] and tuple(map(str, found[key])) for key in ("columns", "target_columns")
-    }
-    schema = replace(architecture.schema(), flat_targets=found["flat_targets"], **columns)
-    if found["classes"] is not None:
-        schema = schema.with_classes(
-            _classes(found["classes"]["values"], np.dtype(found["classes"]["dtype"]))
-        )
-    return schema
+    flat, columns = found["flat_targets"], _names(found, "columns")
+    targets, shape = _names(found, "target_columns"), architecture.output_shape
+    if not isinstance(flat, bool | None) or (flat and shape[-1] != 1):
+        raise ValueError(f"flat_targets={flat!r} does not suit outputs of {shape}")
+    if targets and len(targets) != shape[0]:
+        raise ValueError(f"{len(targets)} target_columns do not suit outputs of {shape}")
+    schema = replace(
+        architecture.schema(), columns=columns, target_columns=targets, flat_targets=flat
+    )
+    return schema if found["classes"] is None else schema.with_classes(_classes(**found["classes"]))
+
+
+def _names(found: dict[str, Any], key: str) -> tuple[str, ...] | None:
+    names = found[key]
+    if names is None:
+        return None
+    if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        raise TypeError(f"{key} is not a list of names")
+    return tuple(names)
 
 
 def _coder(architecture: Architecture, encoder_layers: Any, scale: Any) -> Coder:
@@ -226,16 +250,27 @@ def _vector(tensors: dict[str, Array], prefix: str, slots: Slots, dtype: np.dtyp
             )
         if prefix in ("", "statistics/") and not np.isfinite(piece).all():
             raise ValueError(f"{prefix}{name} is not finite")
+        if prefix == "statistics/" and name.endswith(".variance") and piece.min() < 0:
+            raise ValueError(f"{prefix}{name} is negative")
     vector = aligned_zeros(slots.size, dtype)
     for name, piece in pieces.items():
         vector[slots[name].span] = piece.ravel()
     return vector
 
 
-def _classes(values: list[Any], dtype: np.dtype[Any]) -> Array:
-    if dtype.kind == "S":
-        return np.array([str.encode(value, "latin-1") for value in values])
-    return np.array(values, dtype if dtype.kind in "biuf" else str)  # text gets the width it needs
+def _classes(values: list[Any], dtype: str) -> Array:
+    if not re.fullmatch(r"[<>|][biufSU]\d+", dtype):
+        raise ValueError(f"{dtype!r} is not a type of label")
+    if dtype[1] not in "SU":
+        with np.errstate(all="ignore"):  # what overflows is refused as a label
+            return np.array(values, dtype)
+    _check_padding(values)  # text gets the width that it needs, whatever the type says
+    return np.array([value.encode("latin-1") for value in values] if dtype[1] == "S" else values)
+
+
+def _check_padding(texts: list[str]) -> None:
+    lengths = list(map(str.__len__, texts))
+    limits.LABEL_PADDING.check(max(lengths, default=0) * len(lengths) - sum(lengths))
 
 
 def _to_json(value: object) -> object:

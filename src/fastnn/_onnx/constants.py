@@ -8,14 +8,13 @@ import numpy as np
 from onnx import helper
 
 from .._arrays import Array
-from . import limits
 from .graph import Node
 
 Fold = Callable[..., Array]  # takes the node, then its inputs
 
 
 def _reshape(node: Node, x: Array, shape: Array) -> Array:
-    keeps = not node.take("allowzero", 0)
+    keeps = not node.flag("allowzero")
     return x.reshape([x.shape[i] if keeps and not n else n for i, n in enumerate(shape.tolist())])
 
 
@@ -34,7 +33,7 @@ def _unsqueeze(node: Node, x: Array, axes: Array | None = None) -> Array:
 
 def _gather(node: Node, x: Array, indices: Array) -> Array:
     axis = node.take("axis", 0)
-    limits.TENSOR.check(x.size // x.shape[axis] * indices.size)
+    node.room.check(x.size // x.shape[axis] * indices.size)
     return np.take(x, indices, axis)
 
 
@@ -43,12 +42,12 @@ def _slice(node: Node, x: Array, *given: Array | None) -> Array:
     starts, ends, axes, steps = map(node.listed, names, (*given, *[None] * len(names)))
     cuts = [slice(None)] * x.ndim
     for i, axis in enumerate(axes or range(len(starts))):
-        cuts[axis] = slice(starts[i], ends[i], steps[i] if steps else 1)
+        start = max(starts[i], -x.shape[axis])  # backwards from before the first, ONNX takes that
+        cuts[axis] = slice(start, ends[i], steps[i] if steps else 1)
     return x[tuple(cuts)]
 
 
 def _concat(node: Node, *parts: Array) -> Array:
-    limits.TENSOR.check(sum(part.size for part in parts))
     return np.concatenate(parts, node.take("axis"))
 
 
@@ -60,15 +59,28 @@ def _expand(_: Node, x: Array, shape: Array) -> Array:
     return np.broadcast_to(x, np.broadcast_shapes(x.shape, shape.tolist()))
 
 
-def _cast(node: Node, x: Array) -> Array:
-    node.take("saturate")  # only for 8-bit floats
-    return x.astype(helper.tensor_dtype_to_np_dtype(node.take("to")))
+def _cast(node: Node, x: Array, like: Array | None = None) -> Array:
+    for name in ("saturate", "round_mode"):
+        node.take(name)  # only for 8-bit floats
+    dtype = helper.tensor_dtype_to_np_dtype(node.take("to")) if like is None else like.dtype
+    return x.astype(checked_type(dtype))
+
+
+def checked_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    if dtype.kind in "cOSU":
+        raise ValueError(f"constants of type {dtype} are not supported; use float32 or float64")
+    return dtype
+
+
+def _divide(a: Array, b: Array) -> Any:
+    """Whole numbers are exact, and round towards zero."""
+    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
 
 
 def _arithmetic(function: Callable[..., Any]) -> Fold:
-    def fold(_: Node, *operands: Array) -> Array:
-        limits.TENSOR.check(np.broadcast(*operands).size)
-        return np.asarray(function(*operands)).astype(operands[0].dtype)  # whole numbers truncate
+    def fold(node: Node, *operands: Array) -> Array:
+        node.room.check(np.broadcast(*operands).size)
+        return np.asarray(function(*operands), operands[0].dtype)
 
     return fold
 
@@ -85,14 +97,14 @@ REARRANGEMENTS: dict[str, Fold] = {
 FOLDS: dict[str, Fold] = REARRANGEMENTS | {
     "Add": _arithmetic(np.add),
     "Cast": _cast,
-    "CastLike": lambda _, x, like: x.astype(like.dtype),
+    "CastLike": _cast,
     "Concat": _concat,
     "ConstantOfShape": _filled,
-    "Div": _arithmetic(np.divide),
+    "Div": _arithmetic(_divide),
     "Expand": _expand,
     "Floor": _arithmetic(np.floor),
     "Gather": _gather,
-    "Mod": lambda node, *pair: _arithmetic(np.fmod if node.take("fmod") else np.mod)(node, *pair),
+    "Mod": lambda node, *pair: _arithmetic(np.fmod if node.flag("fmod") else np.mod)(node, *pair),
     "Mul": _arithmetic(np.multiply),
     "Shape": lambda node, x: np.array(x.shape[node.take("start") : node.take("end")], np.int64),
     "Slice": _slice,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
+from .. import _limits as limits
 from .. import layers
 from .._arrays import Array
 from .._model.editing import untied_arrays
@@ -15,7 +16,7 @@ from .._model.model import Model
 from .._model.trace import Placed
 from .._planner.window import Axis, Window, pair
 from .._version import __version__
-from . import limits, metadata
+from . import metadata
 from .writer import Value, Writer
 
 # The first set in which ceil_mode drops a window that starts past the image, and its file format.
@@ -23,13 +24,12 @@ OPSET, IR_VERSION = 22, 10
 
 
 def save(model: Model, path: Path) -> None:
-    architecture, state = model.architecture, model.state
-    if state.weights.nbytes > limits.FILE_BYTES.most:
+    architecture, arrays = model.architecture, untied_arrays(model)
+    size = sum(array.size for array in arrays.values()) * architecture.dtype.itemsize
+    if size > limits.FILE_BYTES.most:
         raise ValueError(
-            f"The weights take {state.weights.nbytes:,} bytes, but an ONNX file holds only 2 GiB; "
-            "use save instead."
+            f"The weights take {size:,} bytes, but an ONNX file holds only 2 GiB; use save instead."
         )
-    arrays = untied_arrays(model)
     writer, x = Writer(architecture.dtype), Value("x", architecture.input_shape)
     root = _Site(writer, arrays, {site.name: site for site in architecture.placed}, "")
     y = root.branch("", architecture.layers, x)

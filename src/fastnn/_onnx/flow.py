@@ -4,16 +4,17 @@ Reshapes and transposes only rearrange an array of positions. An operator that n
 some order either finds them so, or gets that by reordering the units of a dense layer before it.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .. import _limits as limits
 from .. import layers
 from .._arrays import Array
 from .._planner.program import Shape
-from . import limits
 from .steps import Step
 
 _POINTWISE = (
@@ -41,6 +42,11 @@ class Flow:
     def shape(self) -> Shape:
         return self.positions.shape
 
+    @property
+    def cost(self) -> int:
+        """The values that it takes: one for each channel, or all if its positions are a copy."""
+        return self.positions.size if self.positions.flags.writeable else self.step.shape[-1]
+
     def stand_in(self) -> Array:
         """An array of the whole tensor's shape that takes no memory."""
         return np.broadcast_to(np.False_, (self.batch, *self.shape))
@@ -64,7 +70,7 @@ class Flow:
 
     def has_channels_on(self, axis: int) -> bool:
         """Whether the step gives just this tensor, with this axis last."""
-        return np.array_equal(self.positions, positions(self.step.shape, axis))
+        return _are_same(self.positions, positions(self.step.shape, axis))
 
     def with_channels_on(self, axis: int, *, any_order: bool = False) -> "Flow":
         """The same tensor from a step that has this axis last. A vector may be in `any_order`."""
@@ -75,7 +81,9 @@ class Flow:
     def laid_out(self, wanted: Array, shape: Shape) -> "Flow":
         """The same tensor at the `wanted` positions, from a step of this shape."""
         step = self.step
-        if not np.array_equal(self.positions, wanted):
+        if not _are_same(self.positions, wanted):
+            if len(step.shape) > 1:
+                raise LayoutError
             order = np.empty(wanted.size, np.intp)
             order[wanted] = self.positions
             step = _reordered(step, order)
@@ -91,8 +99,21 @@ class Flow:
 
 def positions(shape: Shape, axis: int) -> Array:
     """Those of a row of this shape, seen with its last axis moved to `axis`."""
-    limits.TENSOR.check(math.prod(shape))
-    return np.moveaxis(np.arange(math.prod(shape), dtype=np.int32).reshape(shape), -1, axis)
+    size = math.prod(shape)
+    limits.TENSOR.check(size)
+    return np.moveaxis(counting((size - 1).bit_length())[:size].reshape(shape), -1, axis)
+
+
+@functools.cache
+def counting(bits: int) -> Array:
+    """The numbers below ``2**bits``, which tensors share until the import ends."""
+    numbers = np.arange(1 << bits, dtype=np.int32)
+    numbers.flags.writeable = False
+    return numbers
+
+
+def _are_same(first: Array, second: Array) -> bool:
+    return first.__array_interface__ == second.__array_interface__ or np.array_equal(first, second)
 
 
 def _reordered(step: Step, order: Array) -> Step:

@@ -11,14 +11,17 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
+from .. import _limits as limits
 from .._arrays import Array
 from .._planner.program import Shape
-from . import limits, metadata
+from . import metadata
 
 OLDEST_OPSET = 7  # the first with NumPy's broadcasting
 # Stands for a free batch size in shape arithmetic: a prime, and exact in float32.
 ANY_BATCH = 1_000_003
 _DOMAINS = ("", "ai.onnx")
+_CONSTANTS = {"value": None, "value_int": "i8", "value_ints": "i8"}
+_CONSTANTS |= {"value_float": "f4", "value_floats": "f4"}
 
 
 @dataclass(eq=False)
@@ -30,6 +33,7 @@ class Node:
     output: str
     opset: int
     attributes: dict[str, Any] = field(default_factory=dict)
+    room: limits.Limit = limits.TENSOR  # for a constant that it makes
 
     def __str__(self) -> str:
         return f"{self.operator} (giving {self.output!r})"
@@ -44,6 +48,10 @@ class Node:
                 f"{name}={value!r} is not supported; use {' or '.join(map(repr, supported))}"
             )
         return value
+
+    def flag(self, name: str, default: int = 0) -> bool:
+        """Runtimes disagree on what other numbers mean."""
+        return bool(self.choice(name, default, 0, 1))
 
     def listed(self, name: str, given: Array | None) -> Any:
         """A list that is an input in later operator sets, and an attribute in earlier ones."""
@@ -60,6 +68,10 @@ class Graph:
     input_shape: Shape  # of a row
     dtype: np.dtype[Any]
     record: dict[str, Any]
+
+    @property
+    def room(self) -> limits.Limit:
+        return limits.made_from(sum(constant.size for constant in self.constants.values()))
 
     def prune(self) -> None:
         """Drop the nodes that the output does not need."""
@@ -79,6 +91,7 @@ def read(path: str) -> Graph:
         proto = onnx.ModelProto.FromString(contents)
         limits.NODES.check(len(proto.graph.node))
         tensors = [*proto.graph.initializer, *(a.t for n in proto.graph.node for a in n.attribute)]
+        limits.AXES.check(max((len(tensor.dims) for tensor in tensors), default=0))
         limits.VALUES.check(sum(abs(math.prod(tensor.dims)) for tensor in tensors))
         onnx.checker.check_model(path)  # by path, to find external data
         return _graph(proto, os.path.dirname(path))
@@ -126,6 +139,7 @@ def _input(value: onnx.ValueInfoProto) -> tuple[int, Shape, np.dtype[Any]]:
         kind = onnx.TensorProto.DataType.Name(tensor.elem_type)
         raise ValueError(f"its input is {kind}; export it in float32 or float64")
     sides = [side.dim_value for side in tensor.shape.dim]
+    limits.AXES.check(len(sides))
     if len(sides) < 2 or min(sides[1:]) < 1:
         shown = [side.dim_param or side.dim_value for side in tensor.shape.dim]
         raise ValueError(f"its input is {shown}; export it with a batch axis and then fixed sizes")
@@ -136,12 +150,15 @@ def _input(value: onnx.ValueInfoProto) -> tuple[int, Shape, np.dtype[Any]]:
 def _node(node: onnx.NodeProto, opset: int, folder: str) -> Node:
     operator = node.op_type if node.domain in _DOMAINS else f"{node.domain}.{node.op_type}"
     attributes = {a.name: _plain(helper.get_attribute_value(a), folder) for a in node.attribute}
+    if operator == "BatchNormalization" and any(node.output[1:]):
+        attributes["training_mode"] = 1  # as sets before 14 say it
+    limits.INPUTS.check(len(node.input))
     return Node(operator, list(node.input), next(iter(node.output), ""), opset, attributes)
 
 
 def _constant(node: Node) -> Array | None:
-    names = ("value", "value_int", "value_ints", "value_float", "value_floats")
-    return next((np.asarray(node.take(name)) for name in names if name in node.attributes), None)
+    name = next(iter(node.attributes), "")
+    return np.asarray(node.take(name), _CONSTANTS[name]) if name in _CONSTANTS else None
 
 
 def _plain(value: Any, folder: str) -> Any:

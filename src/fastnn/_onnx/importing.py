@@ -13,6 +13,7 @@ from .._model.model import Model
 from .._model.state import State
 from .._options import one_of
 from ..layers import Flatten, Layer, Reshape, Sigmoid, Softmax, Standardize
+from .flow import counting
 from .gelu import fuse_gelu
 from .graph import Graph, read
 from .steps import Step, nested
@@ -32,6 +33,8 @@ def load(path: Path, loss: str | None) -> Model:
         reason = str(error).rstrip(".")
     except (TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
         reason = f"it is damaged ({type(error).__name__}: {error}); export or copy it again"
+    finally:
+        counting.cache_clear()
     raise ValueError(f"Cannot import {name}: {reason}.")
 
 
@@ -53,6 +56,7 @@ def _model(graph: Graph, loss: str | None) -> Model:
         end = start.then(Reshape(start.shape))
     layers, steps = nested(start, end)
     architecture = _architecture(graph, layers, start, loss or graph.record.get("loss"))
+    graph.room.check(architecture.weights.size + architecture.statistics.size)
     model = Model(architecture, State.initial(architecture, 0), 0)
     for kind, extra in (("weights", {}), ("statistics", target)):
         arrays = {

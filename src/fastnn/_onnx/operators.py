@@ -63,12 +63,12 @@ def _matmul(node: Node, x: Flow, weight: Array) -> Flow:
 def _gemm(node: Node, x: Flow, weight: Array, bias: Array | None = None) -> Flow:
     node.choice("transA", 0, 0)
     alpha, beta = node.take("alpha", 1), node.take("beta", 1)
-    y = _matmul(node, x, alpha * (weight.T if node.take("transB", 0) else weight))
+    y = _matmul(node, x, alpha * (weight.T if node.flag("transB") else weight))
     return y if bias is None else _add(node, y, beta * bias)
 
 
 def _batch_norm(node: Node, x: Flow, *arrays: Array) -> Flow:
-    if node.take("training_mode"):
+    if node.flag("training_mode"):
         raise ValueError(f"training_mode is not supported; {_EVAL}")
     node.choice("spatial", 1, 1)
     momentum = round(1 - node.take("momentum", 0.9), 7)
@@ -97,7 +97,7 @@ def _reduction(pool: Import) -> Import:
             raise ValueError(f"axes={axes} is not supported; leave only the batch and the channels")
         y = pool(node, replace(x, positions=np.moveaxis(x.positions, left, 0)))
         kept = [side if axis in left else 1 for axis, side in enumerate(x.shape)]
-        return y.reshaped(kept if node.take("keepdims", 1) else [-1])
+        return y.reshaped(kept if node.flag("keepdims", 1) else [-1])
 
     return reduce
 

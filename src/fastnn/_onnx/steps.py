@@ -5,12 +5,12 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from .. import _limits as limits
 from .._arrays import Array
 from .._model.architecture import Architecture
 from .._model.trace import LayerError
 from .._planner.program import Shape
 from ..layers import Concat, Dropout, Layer, Residual
-from . import limits
 
 
 @dataclass(eq=False, repr=False)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from . import limits
-from .constants import FOLDS
+from .. import _limits as limits
+from .constants import FOLDS, checked_type
 from .flow import Flow, positions
 from .graph import Graph, Node
 from .operators import JOINS, OPERATORS
@@ -60,20 +60,24 @@ def _is_channels_first(graph: Graph) -> bool:
 def _output(graph: Graph, x: Flow) -> Flow:
     values: dict[str, Any] = {**graph.constants, "": None, graph.input: x}
     sizes: set[str] = set()  # constants that may depend on the batch size
-    total = 0
+    room, made, passed = graph.room, x.step.shape[-1], 0
     for node in graph.nodes:
         try:
+            node.room = room
             inputs = [_known(values, name) for name in node.inputs]
-            # A weight that many nodes use becomes as many copies.
-            total += sum(value.size for value in inputs if isinstance(value, np.ndarray))
-            limits.VALUES.check(total)
+            for value in inputs:
+                if isinstance(value, np.ndarray):
+                    checked_type(value.dtype)
+                    made += value.size  # a weight that many nodes use becomes as many copies
+            room.check(made)
+            limits.VALUES.check(made + passed)
             uses_sizes = not sizes.isdisjoint(node.inputs)
             y = _apply(node, inputs, uses_sizes)
             if graph.record and node.operator == "Reshape":  # a layer, so keep it in its place
                 y = y.with_channels_on(-1)
             values[node.output] = y
             if isinstance(y, Flow):
-                total += y.positions.size
+                made, passed = made + y.cost, passed + y.positions.size
             elif uses_sizes or (node.operator == "Shape" and isinstance(inputs[0], Flow)):
                 sizes.add(node.output)
             if node.attributes:

@@ -44,7 +44,7 @@ def max_pool(node: Node, x: Flow) -> Flow:
 
 def average_pool(node: Node, x: Flow) -> Flow:
     kind = layers.AvgPool2d if _dimensions(x) == 2 else layers.AvgPool1d
-    count_padding = bool(node.take("count_include_pad", 0))
+    count_padding = node.flag("count_include_pad")
     return _slide(node, x, kind(**_pool(node, x), count_padding=count_padding))
 
 
@@ -123,7 +123,7 @@ def _pool(node: Node, x: Flow) -> dict[str, Any]:
     options = {"kernel_size": list(node.take("kernel_shape")), "stride": node.take("strides", ones)}
     # With auto_pad, the number of outputs is the same whichever way it is rounded.
     explicit = node.attributes.get("auto_pad", "NOTSET") == "NOTSET"
-    options["ceil_mode"] = bool(node.take("ceil_mode", 0)) and explicit
+    options["ceil_mode"] = node.flag("ceil_mode") and explicit
     options["padding"] = _padding(node, _same_totals(x, options | {"dilation": ones}))
     return _short(options)
 

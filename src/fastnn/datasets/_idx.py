@@ -13,13 +13,18 @@ import numpy as np
 from .._arrays import Array
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: "i2", 0x0C: "i4", 0x0D: "f4", 0x0E: "f8"}
+_MOST_AXES = 32
+_MOST_GZIP_RATIO = 1032  # deflate's: 258 bytes from two bits
 
 
 def read_idx(path: str | os.PathLike[str]) -> Array:
     """The array in an IDX file, which may be compressed with gzip."""
     with open(path, "rb") as file:
         try:
-            return _read(gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file)
+            if file.peek(2)[:2] != b"\x1f\x8b":
+                return _read(file)
+            packed = os.fstat(file.fileno()).st_size if file.seekable() else math.inf
+            return _read(gzip.GzipFile(fileobj=file), packed * _MOST_GZIP_RATIO)
         except (ValueError, EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ValueError(
                 f"Cannot read {os.fspath(path)}: {error}; fetch or unpack it again."
@@ -45,23 +50,26 @@ def load_idx_folder(
     return parts[0], parts[1]
 
 
-def _read(stream: io.BufferedIOBase) -> Array:
+def _read(stream: io.BufferedIOBase, most_bytes: float = math.inf) -> Array:
     magic = stream.read(4)
     if len(magic) < 4 or magic[:2] != b"\0\0" or magic[2] not in _TYPES:
         raise ValueError(f"it starts with {magic!r}, so it is not an IDX file")
+    if magic[3] > _MOST_AXES:
+        raise ValueError(f"it has {magic[3]} axes, over the limit of {_MOST_AXES}")
     sides = stream.read(4 * magic[3])
     if len(sides) < 4 * magic[3]:
         raise ValueError("it ends within its header")
     shape, dtype = np.frombuffer(sides, ">u4").tolist(), np.dtype(_TYPES[magic[2]])
     # The header may lie, so memory grows only with what is really there.
     size, data = math.prod(shape) * dtype.itemsize, bytearray()
+    promise = f"its header promises {tuple(shape)}, or {size:,} bytes"
+    if size > most_bytes:
+        raise ValueError(f"{promise}, but it is too small to hold them")
     while len(data) <= size and (piece := stream.read(1 << 20)):
         data += piece
     if len(data) != size:
         found = "more" if len(data) > size else f"only {len(data):,}"
-        raise ValueError(
-            f"its header promises {tuple(shape)}, or {size:,} bytes, but it has {found}"
-        )
+        raise ValueError(f"{promise}, but it has {found}")
     return np.frombuffer(data, dtype.newbyteorder(">")).astype(dtype, copy=False).reshape(shape)
 
 
