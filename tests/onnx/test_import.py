@@ -264,6 +264,10 @@ REFUSALS = {
     "type object": (TABLE, lambda g, x: g.Add(x, g.Cast([1], to=onnx.TensorProto.STRING))),
     "inputs to one node, over": (TABLE, lambda g, x: g.Concat(*[x] * 257, axis=1)),
     "keepdims=2": (IMAGE, lambda g, x: g.ReduceMean(x, [2, 3], keepdims=2)),
+    "ceil_mode=1": (
+        SIGNAL,
+        lambda g, x: g.MaxPool(x, kernel_shape=[2], strides=[2], auto_pad="VALID", ceil_mode=1),
+    ),
     "33 axes": ((1,) * 32, lambda g, x: g.Relu(x)),
     "Add.*values made from the 4 in its file": (
         TABLE,

@@ -121,9 +121,11 @@ def _pool(node: Node, x: Flow) -> dict[str, Any]:
     ones = [1] * _dimensions(x)
     node.choice("dilations", ones, ones)
     options = {"kernel_size": list(node.take("kernel_shape")), "stride": node.take("strides", ones)}
-    # With auto_pad, the number of outputs is the same whichever way it is rounded.
-    explicit = node.attributes.get("auto_pad", "NOTSET") == "NOTSET"
-    options["ceil_mode"] = node.flag("ceil_mode") and explicit
+    mode = node.attributes.get("auto_pad", "NOTSET")
+    if mode == "VALID":  # the specification ignores ceil_mode here, and ONNX Runtime obeys it
+        node.choice("ceil_mode", 0, 0)
+    # With SAME padding, the number of outputs is the same whichever way it is rounded.
+    options["ceil_mode"] = node.flag("ceil_mode") and mode == "NOTSET"
     options["padding"] = _padding(node, _same_totals(x, options | {"dilation": ones}))
     return _short(options)
 
