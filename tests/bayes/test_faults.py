@@ -207,3 +207,81 @@ def test_bad_arguments(changes, message):
     x, y = drawn(40, 3)
     with pytest.raises(ValueError, match=message):
         nn.fit_logistic(**{"x": x, "y": y} | changes)
+
+
+@each_solver
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, sparse.csr_array])
+def test_an_intercept_alone(solver, form):
+    x, y = form(np.empty((40, 0))), np.arange(40) < 10
+    post = nn.fit_logistic(x, y, solver=solver)
+    assert post.intercept == pytest.approx(np.log(10 / 30))
+    assert post.intercept_std == pytest.approx((1 / 10 + 1 / 30) ** 0.5)
+    assert_close(post.predict_proba(x, "map"), np.tile([0.75, 0.25], (40, 1)), 1e-9)
+    assert "intercept" in post.summary()
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_column_that_is_constant_but_for_rounding(form):
+    x, y = drawn(200, 2)
+    wobbling = np.c_[x, np.where(y, 0.1 + 0.2, 0.3)]
+    with pytest.warns(UserWarning, match="'x2'.* constant"):
+        post = nn.fit_logistic(form(wobbling), y)
+    assert_close(post.predict_proba(wobbling), nn.fit_logistic(x, y).predict_proba(x), 1e-7)
+
+
+@pytest.mark.parametrize(
+    "labels", [[400, 500], [0.5, 1.5], pd.MultiIndex.from_tuples([("a", 1), ("a", 2)])]
+)
+def test_column_labels_that_are_not_text(labels):
+    x, y = drawn(50, 2)
+    table = pd.DataFrame(x, columns=labels)
+    post = nn.fit_logistic(table, y)
+    assert post.feature_names == [str(label) for label in labels]
+    assert_close(post.predict_proba(table), post.predict_proba(x), 1e-12)
+    with pytest.raises(ValueError, match="but the fit had"):
+        post.predict(table.iloc[:, ::-1])
+
+
+def test_a_series_of_categories_becomes_indicators():
+    dose = pd.Series(np.repeat([1, 2, 5], 4), dtype="category", name="dose")
+    post = nn.fit_logistic(dose, [0, 0, 1, 1, 0, 1, 1, 1, 0, 0, 0, 1], prior_scale=np.inf)
+    assert post.feature_names == ["dose[2]", "dose[5]"]
+    assert_close(post.predict_proba(dose[::4], "map")[:, 1], np.array([0.5, 0.75, 0.25]), 1e-9)
+
+
+def test_an_array_of_levels_is_not_taken_for_indicators():
+    x, y = drawn(50, 1)
+    table = pd.DataFrame({"age": x[:, 0], "sex": pd.Categorical(1 + np.arange(50) % 2)})
+    with pytest.raises(TypeError, match="must be a DataFrame"):
+        nn.fit_logistic(table, y).predict(table.to_numpy())
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        (["?", *(f"{i % 30 / 10}" for i in range(49))], "numbers as text, with '\\?'"),
+        ([f"patient {i}" for i in range(50)], "differs in every row"),
+        (["Oslo"] * 50, "is constant"),
+    ],
+)
+def test_text_that_makes_doubtful_indicators(values, message):
+    x, y = drawn(50, 1)
+    with pytest.warns(UserWarning, match=f"Column 'b' .*{message}") as caught:
+        nn.fit_logistic(pd.DataFrame({"a": x[:, 0], "b": values}), y)
+    assert caught[0].filename == __file__
+
+
+def test_a_category_that_is_always_missing():
+    with pytest.raises(ValueError, match="row 0, column 'a'"):
+        nn.fit_logistic(pd.DataFrame({"a": pd.Categorical([None, None])}), [0, 1])
+
+
+def test_a_labelled_prior_is_matched_by_name():
+    x, y = drawn(50, 2, 3)
+    table = pd.DataFrame(x, columns=["a", "b"])
+    mean = pd.DataFrame([[6, 5, 4], [3, 2, 1]], ["b", "a"], [2, 1, 0])
+    post = nn.fit_logistic(table, y, prior_scale=pd.Series({"b": 2, "a": 0.5}), prior_mean=mean)
+    assert post.prior_scale[:, 0].tolist() == [0.5, 2]
+    assert post.prior_mean.tolist() == [[1, 2, 3], [4, 5, 6]]
+    with pytest.raises(ValueError, match=r"labels \['a', 'c'\], but needs \['a', 'b'\]"):
+        nn.fit_logistic(table, y, prior_scale=pd.Series({"a": 2, "c": 0.5}))

@@ -1,6 +1,8 @@
 """Turns a table into the matrix that a regression reads, in the same way every time."""
 
 import numbers
+import re
+import warnings
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -12,6 +14,7 @@ from .._kernels.logistic import SOURCES
 from .._ranks import ALONE, Ranks
 
 MOST_LEVELS = 1000
+FEW_LEVELS = 20  # more, in a text column, may be numbers or identifiers
 
 Matrix = Any  # an array of one of `SOURCES`, or SciPy's canonical sparse rows of doubles
 
@@ -34,7 +37,16 @@ class Columns(NamedTuple):
 
     def matrix(self, x: Any) -> Matrix:
         """Of more rows like those that these columns came from."""
-        given = tuple(map(str, x.columns)) if self.levels and _is_frame(x) else column_names(x)
+        if _is_series(x) and self.given and len(self.given) == 1:
+            x = x.to_frame(self.given[0] if x.name is None else x.name)
+        given = _names(x, bool(self.levels))
+        # An array as wide as the table could hold either its levels or their indicators.
+        is_coded = any(levels != [0, 1] for levels in (self.levels or {}).values())
+        if is_coded and not given and np.shape(x)[1:] == (len(self.given or ()),):
+            raise TypeError(
+                "The fit turned categories into indicators, so x must be a DataFrame with the "
+                f"columns {list(self.given or ())}, but it is a {type(x).__name__}."
+            )
         if given and self.given and given != self.given:
             mend = (
                 f"pass x[{list(self.given)}]"
@@ -71,6 +83,7 @@ class Columns(NamedTuple):
 
 
 def read_table(x: Any, ranks: Ranks = ALONE) -> tuple[Columns, Matrix]:
+    x = x.to_frame() if _is_series(x) else x
     if ranks.count > 1:
         kinds = [(name, kind.kind) for name, kind in x.dtypes.items()] if _is_frame(x) else None
         ranks.agree(
@@ -78,9 +91,8 @@ def read_table(x: Any, ranks: Ranks = ALONE) -> tuple[Columns, Matrix]:
         )
     levels = _find_levels(x, ranks) if _is_frame(x) else None
     matrix = _with_indicators(x, levels) if levels else _as_matrix(x)
-    given = tuple(map(str, x.columns)) if levels else column_names(x)
     ranks.agree({"levels": levels})
-    return Columns(matrix.shape[1], given, levels or None), matrix
+    return Columns(matrix.shape[1], _names(x, bool(levels)), levels or None), matrix
 
 
 def dense_rows(matrix: Matrix, rows: slice) -> Array:
@@ -91,6 +103,17 @@ def dense_rows(matrix: Matrix, rows: slice) -> Array:
 
 def _is_frame(x: Any) -> bool:
     return hasattr(x, "iloc") and x.ndim == 2
+
+
+def _is_series(x: Any) -> bool:
+    return hasattr(x, "iloc") and x.ndim == 1
+
+
+def _names(x: Any, has_levels: bool) -> tuple[str, ...] | None:
+    """Labels such as wavelengths are names too. Pandas' own 0, 1, 2... are only positions."""
+    if _is_frame(x) and (has_levels or list(x.columns) != list(range(x.shape[1]))):
+        return tuple(map(str, x.columns))
+    return column_names(x)
 
 
 def _as_matrix(x: Any) -> Matrix:
@@ -130,11 +153,14 @@ def _sparse_rows(x: Any) -> Matrix:
 
 def _find_levels(frame: Any, ranks: Ranks) -> dict[int, list[Any]]:
     found: dict[int, list[Any]] = {}
+    rows = ranks.total(len(frame))
     for number, kind in enumerate(frame.dtypes):
         if kind.kind not in "bOU":
             continue
         column = frame.iloc[:, number]
         seen = list(dict.fromkeys(chain(*ranks.gather(column.dropna().unique().tolist()))))
+        if not seen:  # every value is missing, which is refused later
+            continue
         if hasattr(kind, "categories"):
             present = set(seen)
             found[number] = [level for level in kind.categories.tolist() if level in present]
@@ -153,7 +179,23 @@ def _find_levels(frame: Any, ranks: Ranks) -> dict[int, list[Any]]:
                 f"{MOST_LEVELS:,} can become indicators; convert it to numbers, drop it, "
                 "or pass a sparse matrix."
             )
+        if doubt := _doubt(found.get(number, []), rows, hasattr(kind, "categories")):
+            warnings.warn(f"Column {column.name!r} {doubt}.", stacklevel=4)
     return found
+
+
+def _doubt(levels: list[Any], rows: int, is_declared: bool) -> str | None:
+    """Why a column's indicators may not be what was meant."""
+    if len(levels) == 1:
+        return f"is constant, always {levels[0]!r}, so it gets no coefficient; drop it"
+    if is_declared or len(levels) <= FEW_LEVELS:
+        return None
+    outcome = f'and becomes {len(levels) - 1} indicators; unless it is a "category", '
+    words = [level for level in levels if not re.fullmatch(r"[-+\d.,\seE]*\d\s*", level)]
+    if 2 * len(words) < len(levels):
+        such = f", with {words[0]!r} among them," if words else ","
+        return f"holds numbers as text{such} {outcome}convert it with pd.to_numeric"
+    return f"differs in every row, {outcome}drop it" if len(levels) == rows else None
 
 
 def _with_indicators(frame: Any, levels: dict[int, list[Any]]) -> Array:

@@ -12,6 +12,7 @@ from .._ranks import ALONE, Ranks
 from ._columns import Columns, Matrix, dense_rows
 
 MOST_CLASSES = 1000
+ROUNDING = 1e-15  # a column whose deviation is a smaller share of its mean is constant
 
 
 class Data(NamedTuple):
@@ -61,6 +62,8 @@ def checked_data(
 
 def moments(data: Data, total: float) -> Moments:
     """This is also the check that x is finite. `total` is the sum of the weights."""
+    if not data.columns.width:
+        return Moments(np.zeros(0), np.zeros(0), np.zeros(0, bool))
     # Measuring from a row that counts keeps the digits, and a constant exactly constant.
     row = 0 if data.weights is None else int(data.weights.argmax())
     if not np.isfinite(origin := dense_rows(data.x, slice(row, row + 1))[0]).all():
@@ -76,7 +79,9 @@ def moments(data: Data, total: float) -> Moments:
         raise ValueError(f"The squares of column {name!r} overflow; divide it by a constant.")
     sums = data.ranks.total(sums)
     shift, square = sums[:2] / total
-    return Moments(origin + shift, np.maximum(square - shift * shift, 0), sums[2] == 0)
+    mean, variance = origin + shift, square - shift * shift
+    variance[variance <= (ROUNDING * mean) ** 2] = 0
+    return Moments(mean, variance, sums[2] == 0)
 
 
 def _classes_and_numbers(labels: Array, ranks: Ranks) -> tuple[Array, Array]:

@@ -18,7 +18,7 @@ from ._data import Data, Moments, checked_data, moments
 from ._diagnostics import ConvergenceWarning
 from ._evidence import best_scale
 from ._posterior import LogisticPosterior
-from ._prior import Prior, auto_scale, checked_prior
+from ._prior import Prior, auto_scale, checked_prior, in_column_order
 from ._solving import PROBE, Mode, Settings, find_mode
 
 USUAL_ITERATIONS = {"newton": 200, "lbfgs": 10_000, "gradient": 100_000}
@@ -43,7 +43,7 @@ def fit_logistic(
 
     Parameters
     ----------
-    x : (n, features) array, DataFrame or SciPy sparse matrix
+    x : (n, features) array, DataFrame, Series or SciPy sparse matrix
         A DataFrame's category, text and bool columns become indicators against their first level.
     y : (n,) labels, of two or more classes
     prior_scale : "auto", "evidence", a number, or an array shaped like the coefficients
@@ -51,6 +51,7 @@ def fit_logistic(
         its column, or 2.5 for an indicator or a constant. Numbers are in x's own units, and
         ``np.inf`` is flat. "evidence" is the one number that makes y most probable.
     prior_mean : a number, or an array shaped like the coefficients
+        Either prior may be a Series or a DataFrame, which is matched to x's columns by name.
     solver : {"newton", "lbfgs", "gradient"}
     fit_intercept : bool
         The intercept has a flat prior.
@@ -106,6 +107,8 @@ def _fit(
         if isinstance(prior_scale, str)
         else None
     )
+    prior_mean = in_column_order(prior_mean, "prior_mean", data)
+    prior_scale = in_column_order(prior_scale, "prior_scale", data)
     _check_size(data, intercept, settings.solver == "newton" or rule == "evidence")
     counts = data.ranks.total(_class_weights(data))
     total = float(counts.sum())

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays import Array, as_numbers
-from ._data import Moments
+from ._data import Data, Moments
 
 AUTO_SCALE = 2.5
 
@@ -62,6 +62,20 @@ class Prior(NamedTuple):
 def auto_scale(moments: Moments) -> Array:
     unscaled = moments.is_indicator | (moments.variance == 0)
     return np.asarray(AUTO_SCALE / np.sqrt(np.where(unscaled, 1, moments.variance)))
+
+
+def in_column_order(value: Any, name: str, data: Data) -> Any:
+    """A pandas prior, by its labels: a row for each coefficient, and a column for each class."""
+    if not hasattr(value, "iloc"):
+        return value
+    wanted = data.columns.names if data.columns.given else [], list(map(str, data.classes.tolist()))
+    for axis, (index, names) in enumerate(zip(value.axes, wanted, strict=False)):
+        labels = list(map(str, index))
+        if sorted(labels) == sorted(set(names)):
+            value = value.take([labels.index(each) for each in names], axis=axis)
+        elif names and labels != names and list(index) != list(range(len(index))):
+            raise ValueError(f"{name} has the labels {labels}, but needs {names}; rename them.")
+    return value
 
 
 def checked_prior(mean: Any, scale: Any, columns: int, classes: int, intercept: bool) -> Prior:
