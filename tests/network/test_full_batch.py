@@ -153,3 +153,15 @@ def test_what_they_refuse(kind, blobs, mlp):
 def test_newton_refuses_a_large_network(blobs):
     with pytest.raises(ValueError, match=r"up to 5,000 weights.*9,003; use nn.LBFGS"):
         nn.Network([nn.Dense(900), nn.Dense(3)], 6).fit(*blobs, optimizer=nn.Newton())
+
+
+@each_optimizer
+@pytest.mark.parametrize(("offset", "factor"), [(2000, 1), (0, 1e6)])
+def test_a_stall_on_raw_inputs_is_not_silent(kind, offset, factor, rng):
+    z = rng.standard_normal((200, 2))
+    x, y = z * [1, factor] + [0, offset], z.sum(axis=1)
+    with pytest.warns(UserWarning, match=r"x\[..., 1\].*Standardize") as caught:
+        nn.Network([nn.Dense(1)], 2, "mse").fit(x, y, optimizer=kind())
+    assert caught[0].filename == __file__
+    mended = nn.Network([nn.Standardize(), nn.Dense(1)], 2, "mse")
+    assert mended.fit(x, y, optimizer=kind()).loss[-1] < 1e-6

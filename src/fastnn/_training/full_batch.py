@@ -1,6 +1,7 @@
 """Training by L-BFGS or Newton's method. An epoch is one iteration, over all the rows."""
 
 import math
+import warnings
 from collections import deque
 from collections.abc import Iterator
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from .._arrays import Array
 from .._data.examples import Examples
+from .._data.rows import CHUNK_VALUES, mean_and_scale
 from .._model.curvature import MOST_CURVED_WEIGHTS, loss_curvature, trainable
 from .._model.model import Model
 from .._model.objective import TrainingObjective
@@ -15,13 +17,15 @@ from .._model.plans import Regime
 from .._optimizers import LBFGS, FullBatchOptimizer
 from .._solvers.lbfgs import Memory, lbfgs
 from .._solvers.points import Point
-from ..layers import BatchNorm, Dropout, GaussianNoise, Sparsity
+from ..layers import BatchNorm, Dropout, GaussianNoise, Sparsity, Standardize
 from . import divergence
 from .progress import Progress
 from .sources import Source
 from .trainer import Trainer
 
 PATIENCE = 10  # iterations over which progress is judged
+MOST_OFFSET = 100  # of an input, in its standard deviations
+MOST_DEVIATION = 1e4
 
 
 class FullBatchTrainer(Trainer):
@@ -55,6 +59,8 @@ class FullBatchTrainer(Trainer):
         self._values.append(value := self._point.value)
         settled = len(self._values) > PATIENCE and self._values[0] - value <= self._tol * value
         self.converged = point is None or settled
+        if self.converged:
+            _warn_of_raw_inputs(self.current(), self._examples)
         progress.advance(len(self._examples))
         return self._objective.metrics(self._point.x) | {"objective": value}
 
@@ -100,6 +106,25 @@ class FullBatchTrainer(Trainer):
         ):
             self.state.damping_level = level
             yield latest
+
+
+def _warn_of_raw_inputs(model: Model, examples: Examples) -> None:
+    """They make valleys so narrow that a stall passes for convergence."""
+    architecture = model.architecture
+    if any(isinstance(site.layer, Standardize) for site in architecture.placed):
+        return
+    parts = examples.that_count().parts(CHUNK_VALUES // examples.x.size)
+    mean, scale = mean_and_scale(
+        (part.x.take(part.numbers) for part in parts), architecture.input_shape[-1], examples.ranks
+    )
+    if (raw := (np.abs(mean) * scale > MOST_OFFSET) | (scale < 1 / MOST_DEVIATION)).any():
+        worst = int(raw.argmax())
+        warnings.warn(
+            f"The fit may have stalled short of a minimum, as x[..., {worst}] is far from the unit "
+            f"scale, at {mean[worst]:.4g} ± {1 / scale[worst]:.3g}; "
+            "start the network with nn.Standardize().",
+            stacklevel=5,
+        )
 
 
 def _check_smooth(model: Model, optimizer: FullBatchOptimizer, regime: Regime, alone: bool) -> None:
