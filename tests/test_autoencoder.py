@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -200,3 +201,24 @@ def test_the_encoder_stacks_and_takes_a_head(images):
 def test_bad_options(options, message):
     with pytest.raises(ValueError, match=message):
         nn.Autoencoder((8, 6), **options)
+
+
+def test_fitting_a_copy_leaves_the_original(images):
+    ae = nn.Autoencoder((8, 6), 4)
+    before = ae.encode(images)
+    copy.copy(ae).fit(images, epochs=2)
+    assert np.array_equal(ae.encode(images), before)
+
+
+def test_large_batches_get_the_usual_steps(images):
+    history = nn.Autoencoder((8, 6), 4).fit(images, batch_size=100)
+    assert 2 * len(history.loss) == 10_000
+
+
+def test_augmentation_is_refused(images):
+    with pytest.raises(ValueError, match="not their targets"):
+        nn.Autoencoder((8, 6, 1), 4).fit(images, batch_size=20, augment=nn.Augment(shift=1))
+
+
+def test_a_lone_callback(images):
+    assert len(nn.Autoencoder((8, 6), 4).fit(images, callbacks=lambda *_: True).loss) == 1

@@ -96,3 +96,10 @@ def test_reconstructions_lie_under_their_originals(rng):
     shown = [ax.images[0].get_array() for ax in panels]
     np.testing.assert_allclose(shown, ((expected - x.min()) / np.ptp(x)).clip(0, 1), atol=1e-5)
     assert [ax.images[0].get_array().shape for ax in nn.plot.filters(ae).axes] == [(6, 7)] * 3
+
+
+def test_flat_rows_and_their_reconstructions_are_curves(rng):
+    x, ae = rng.random((3, 12)), nn.Autoencoder(12, 2)
+    _, original, rebuilt = nn.plot.reconstructions(ae, x).axes[2].lines
+    assert np.array_equal(original.get_ydata(), x[2])
+    assert np.array_equal(rebuilt.get_ydata(), ae.reconstruct(x)[2])

@@ -1,5 +1,6 @@
 """Autoencoders: a network whose targets are its inputs."""
 
+import copy
 import math
 import numbers
 from collections.abc import Callable, Iterable, Sequence
@@ -121,7 +122,8 @@ class Autoencoder:
                     'sparsity needs a code from 0 to 1; use activation="sigmoid", '
                     "or end the encoder with Sigmoid()."
                 )
-            outward.insert(0, Sparsity(sparsity / size, sparsity_target))
+            target = real_number(sparsity_target, "sparsity_target", 0, 1, strictly=True)
+            outward.insert(0, Sparsity(sparsity / size, target))
         layers = (*inward, *(_tied(inward, outward) if tied else outward))
         if real_number(l2, "l2"):
             layers = mapped(layers, lambda layer: _with_l2(layer, l2 / size))
@@ -191,6 +193,12 @@ class Autoencoder:
         history's losses are per value, in inner units.
         """
         net = self._network
+        if options.get("augment") is not None:
+            raise ValueError(
+                "augment would move the inputs but not their targets; add moved copies to x, "
+                "or for denoising, build the Autoencoder with noise= or dropout=."
+            )
+        callbacks = callbacks if isinstance(callbacks, Iterable) else [callbacks]
         with Ranks(options.get("comm")) as ranks:
             targets = self._targets(x)
             count = ranks.total(len(targets))
@@ -207,7 +215,7 @@ class Autoencoder:
             steps = max(
                 1, count // whole_number(32 if batch_size is None else batch_size, "batch_size")
             )
-            epochs = min(max(10, USUAL_STEPS // steps), 1000)
+            epochs = max(10, USUAL_STEPS // steps)
         return net.fit(
             x,
             targets,
@@ -248,6 +256,9 @@ class Autoencoder:
     def save(self, path: file.Path, *, optimizer: bool = True) -> None:
         """Write the autoencoder for `load`, as `Network.save` does."""
         self._network.save(path, optimizer=optimizer)
+
+    def __copy__(self) -> "Autoencoder":
+        return copy.deepcopy(self)
 
     def __getstate__(self) -> Network:
         return self._network

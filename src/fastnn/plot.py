@@ -146,7 +146,18 @@ def image_grid(
 
 
 def reconstructions(autoencoder: Autoencoder, images: ArrayLike, *, columns: int = 10) -> Figure:
-    """Up to 200 images, each above its reconstruction, on the originals' scale of brightness."""
+    """Up to 200 images, each above its reconstruction, on the originals' scale of brightness.
+
+    Flat rows, such as spectra, are drawn as curves, each with its reconstruction over it.
+    """
+    if len(autoencoder.input_shape) == 1:
+        rebuilt = autoencoder.reconstruct(images)
+        if not 0 < len(rebuilt) <= MOST_IMAGES // 2:
+            raise ValueError(f"Pass from 1 to {MOST_IMAGES // 2} rows, not {len(rebuilt)}.")
+        pairs = np.dstack([as_numbers(images, "images"), rebuilt])
+        figure = _curves(pairs, columns)
+        figure.legend(figure.axes[0].lines[1:], ["original", "reconstruction"], fontsize=7)
+        return figure
     originals = _images(images, MOST_IMAGES // 2)
     copies = autoencoder.reconstruct(images).reshape(originals.shape)
     columns = min(whole_number(columns, "columns"), len(originals))
@@ -287,7 +298,8 @@ def _panels(
     count: int, columns: int | None, aspect: float, **sharing: Any
 ) -> tuple[Figure, list[Axes]]:
     """`count` panels, each `aspect` times as wide as it is high."""
-    columns = min(count, columns or math.ceil(math.sqrt(2 * count / aspect)))
+    usual = math.ceil(math.sqrt(2 * count / aspect))
+    columns = min(count, usual if columns is None else whole_number(columns, "columns"))
     rows = math.ceil(count / columns)
     width = min(1.2 * math.sqrt(aspect), 14 / columns)
     size = (max(2.5, columns * width), rows * (width / aspect + 0.15))
