@@ -5,6 +5,7 @@ so that it has the same prior as the other coefficients.
 """
 
 import argparse
+import io
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -17,24 +18,39 @@ SPECIES = "versicolor", "virginica"
 NAMES = "constant", "sepal length", "sepal width", "petal length", "petal width"
 
 
+def read_table(path):
+    """As text, with a row for each line. Any header stays, as a row that names no species."""
+    lines = Path(path).read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    flower = next((line for line in lines if SPECIES[0] in line.lower()), None)
+    if flower is None:
+        raise SystemExit(f"{path} has no row of {SPECIES[0]}; pass an iris table in UTF-8.")
+    separator = next((mark for mark in "\t;," if mark in flower), r"\s+")
+    width = max(map(len, lines)) + 1  # more than any line has cells
+    text = io.StringIO("\n".join(lines))
+    return pd.read_csv(text, sep=separator, names=range(width), dtype=str).dropna(axis=1, how="all")
+
+
 def read_iris(path):
-    """Each species' measurements. They are the four columns before the last, which names it."""
+    """Each species' measurements: its last four columns of numbers, in the order of `NAMES`."""
     if path is None:
         from sklearn.datasets import load_iris
 
         iris = load_iris()
-        table = pd.DataFrame(iris.data).assign(species=iris.target_names[iris.target])
-    else:
-        table = pd.read_csv(path, sep=r"[,;\s]+", engine="python", names=range(6))
-    # Any header names no species, and so drops out.
-    lines = table.astype(str).apply(lambda row: " ".join(map(str, row)).lower(), axis=1)
-    found = [table[lines.str.contains(name)].dropna(axis=1).iloc[:, -5:-1] for name in SPECIES]
-    if any(rows.shape != (50, 4) for rows in found):
-        raise SystemExit(
-            f"{path} should have 50 rows each of {' and '.join(SPECIES)}, "
-            "with four measurements and then the species."
-        )
-    return [rows.to_numpy(float) for rows in found]
+        return [iris.data[iris.target_names[iris.target] == name] for name in SPECIES]
+    table = read_table(path)
+    lines = table.fillna("").agg(" ".join, axis=1).str.lower()
+    parts = [table[lines.str.contains(name)].dropna(axis=1, how="all") for name in SPECIES]
+    if any(len(part) != 50 for part in parts):
+        raise SystemExit(f"{path} should have 50 rows each of {' and '.join(SPECIES)}.")
+    cells = pd.concat(parts).replace(",", ".", regex=True)
+    numbers = cells.apply(pd.to_numeric, errors="coerce").dropna(axis=1, how="all").iloc[:, -4:]
+    if (bad := numbers.isna().any(axis=1)).any():
+        raise SystemExit(f"{path} lacks a measurement in the row {lines[bad.idxmax()]!r}.")
+    # Of these species, sepals are longest, then petals, and sepals are wider than petals.
+    means = numbers.mean().to_numpy()
+    if np.argsort(-means).tolist() != [0, 2, 1, 3] or means[0] > 2 * means[2]:
+        raise SystemExit(f"The last columns of numbers in {path} must be: {', '.join(NAMES[1:])}.")
+    return np.split(numbers.to_numpy(float), 2)
 
 
 def plot(post, samples, path):

@@ -1,12 +1,16 @@
 import re
+import runpy
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.datasets import load_iris
 
 from .checks import run_python
 from .test_datasets import idx_bytes
 
+EXAMPLES = Path(__file__).parents[1] / "examples"
 SHARED = Path(__file__).parents[2] / "shared/data"
 
 
@@ -70,6 +74,19 @@ def test_iris(name, tmp_path):
         output.count("[-0.763542 -1.583229 -1.163053  2.244301  1.810043], U = 21.356851, 2 of")
         == 3
     )
+
+
+@pytest.mark.parametrize(
+    "style", [{"sep": ";", "decimal": ","}, {"quoting": 1}, {"sep": " ", "header": False}]
+)
+def test_iris_as_spreadsheets_save_it(style, tmp_path):
+    read_iris, iris = runpy.run_path(str(EXAMPLES / "iris.py"))["read_iris"], load_iris()
+    table = pd.DataFrame(iris.data).assign(name=iris.target_names[iris.target], note="by the bay")
+    table.to_csv(path := tmp_path / "iris.csv", **style)
+    assert np.array_equal(np.vstack(read_iris(path)), iris.data[50:])
+    table.iloc[:, ::-1].to_csv(path, **style)
+    with pytest.raises(SystemExit, match="sepal length, sepal width"):
+        read_iris(path)
 
 
 def test_softmax(tmp_path):
