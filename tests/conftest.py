@@ -15,6 +15,11 @@ settings.register_profile("thorough", settings.get_profile("seeded"), max_exampl
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--first-seed", type=int, default=0, help="of the drawn networks")
+    parser.addoption("--networks", type=int, default=40, help="how many to draw")
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

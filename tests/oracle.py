@@ -4,6 +4,9 @@ import numpy as np
 
 import fastnn as nn
 from fastnn import reference
+from fastnn._planner.program import Program, Tensor
+from fastnn._planner.regularizers import gaussian_noise
+from fastnn._planner.steps import clock_for
 
 WINDOW_OPTIONS = ("kernel_size", "stride", "padding", "dilation")
 OPERATIONS = {
@@ -29,12 +32,25 @@ OPERATIONS = {
 SIGNALS = {nn.Conv1d: nn.Conv2d, nn.MaxPool1d: nn.MaxPool2d, nn.AvgPool1d: nn.AvgPool2d}
 
 
+def noise(shape, dtype, std, seed, step, stream):
+    """What a `GaussianNoise` adds. It has no reference, so this runs its kernel alone, on zeros."""
+    program, y = Program(dtype, shape[0]), np.empty(shape, dtype)
+    zeros = Tensor(program.rows(y[0].size, "x"), shape[1:])
+    gaussian_noise(program, zeros, std, stream).producer.operands["y"] = program.rows(
+        y[0].size, "y"
+    )
+    clock = clock_for(1, seed=seed, draws=step)
+    program.compile().run(len(y), {"x": np.zeros_like(y), "y": y, "clock": clock})
+    return y
+
+
 class Oracle:
     def __init__(self, net, dtype=np.float64, seed=0):
         self.layers, self.loss, self.dtype, self.seed = net.layers, net.loss, dtype, seed
         self.parameters = {name: value.astype(dtype) for name, value in net.parameters.items()}
         self.statistics = {name: value.astype(dtype) for name, value in net.statistics.items()}
-        self.moments, self.l2, self.steps = {}, {}, 0
+        self.moments, self.l2, self.frozen, self.steps = {}, {}, {}, 0
+        self.net_dtype, self.learning = net.dtype, False
 
     def forward(self, x, training=False):
         """The last layer's outputs, and the function from their gradient to x's."""
@@ -63,10 +79,13 @@ class Oracle:
         keys = f"{name if tied_to is None else tied_to}.weight", f"{name}.bias"
         flip = np.transpose if tied_to is not None and isinstance(layer, nn.Dense) else np.asarray
         self.l2.setdefault(keys[0], getattr(layer, "l2", 0))
+        for key in keys:  # a tied weight is as frozen as its owner
+            self.frozen.setdefault(key, frozen)
+        counters = {"seed": self.seed, "step": self.steps, "stream": self.layers_seen}
 
         def keep(dx, *gradients):
             for key, gradient in zip(keys, gradients, strict=False):
-                if key in self.parameters and not frozen:
+                if key in self.parameters and not self.frozen[key]:
                     own = flip(gradient).reshape(self.parameters[key].shape)
                     self.gradients[key] = self.gradients.get(key, 0) + own
             return dx.reshape(x.shape)
@@ -75,7 +94,15 @@ class Oracle:
         match layer:
             case nn.Flatten() | nn.Reshape():
                 return x.reshape(len(x), *getattr(layer, "shape", (-1,))), keep
-            case nn.GaussianNoise(frozen=True) | nn.Sparsity(weight=0):  # see test_autoencoder.py
+            case nn.GaussianNoise() if self.training and not frozen:
+                return x + noise(x.shape, self.net_dtype, layer.std, **counters), keep
+            case nn.Sparsity() if self.learning and not frozen:
+                pixels = x.reshape(-1, x.shape[-1])
+                edge = 1e-4 * min(layer.target, 1 - layer.target)
+                mean = pixels.mean(axis=0).clip(edge, 1 - edge)
+                slope = (1 - layer.target) / (1 - mean) - layer.target / mean
+                return x, lambda g: g + layer.weight * slope / len(pixels)
+            case nn.GaussianNoise() | nn.Sparsity():
                 return x, keep
             case nn.Standardize():
                 mean, scale = (self.statistics[f"{name}.{key}"] for key in ("mean", "scale"))
@@ -86,7 +113,6 @@ class Oracle:
                     g[:, None] / pixels.shape[1] + 0 * pixels
                 )
             case nn.Dropout():
-                counters = {"seed": self.seed, "step": self.steps, "stream": self.layers_seen}
                 rate = layer.rate if self.training and not frozen else 0
                 return reference.dropout(x, rate, **counters), lambda g: reference.dropout(
                     g, rate, **counters
@@ -109,16 +135,21 @@ class Oracle:
                 )
         return self.operation(layer, x, weights, keep)
 
-    def operation(self, layer, x, weights, keep):
+    def call_for(self, layer, x):
+        """The name of the layer's reference function, x as that takes it, and its options."""
         function, keys = OPERATIONS[SIGNALS.get(type(layer), type(layer))]
         options = {key: getattr(layer, key) for key in keys}
-        is_signal = type(layer) in SIGNALS
-        if is_signal:
-            x, weights = x[:, None], [w[None] if w.ndim > 1 else w for w in weights]
+        if type(layer) in SIGNALS:
+            x = x[:, None]
             for key in options.keys() & WINDOW_OPTIONS:
                 if not isinstance(options[key], str | None):
                     options[key] = (int(key != "padding"), options[key])
-        x = x.reshape(len(x), -1) if function == "dense" else x
+        return function, x.reshape(len(x), -1) if function == "dense" else x, options
+
+    def operation(self, layer, x, weights, keep):
+        function, x, options = self.call_for(layer, x)
+        if is_signal := type(layer) in SIGNALS:
+            weights = [w[None] if w.ndim > 1 else w for w in weights]
         y = getattr(reference, function)(x, *weights, **options)
 
         def backward(grad):
@@ -146,16 +177,27 @@ class Oracle:
             g * weight / deviation, (g * unit).sum(axes), g.sum(axes)
         )
 
-    def loss_and_gradients(self, x, y, training=False, **options):
+    def loss_and_gradients(self, x, y, training=False, sample_weight=None, **options):
         outputs, backward = self.forward(x, training)
         if "target.mean" in self.statistics:
             y = (y - self.statistics["target.mean"]) * self.statistics["target.scale"]
-        loss, grad = getattr(reference, self.loss)(outputs, y, **options)
+        loss, grad = self.loss_of(outputs, y, sample_weight, **options)
         backward(grad)
         return loss, self.gradients
 
+    def loss_of(self, outputs, y, sample_weight, **options):
+        function = getattr(reference, self.loss)
+        if sample_weight is None:
+            return function(outputs, y, **options)
+        rows = [function(outputs[[i]], y[[i]], **options) for i in range(len(y))]
+        losses, grads = zip(*rows, strict=True)
+        shares = sample_weight.astype(self.dtype) / len(y)
+        return np.dot(shares, losses), (shares * np.concatenate(grads).T).T
+
     def step(self, x, y, optimizer, **options):
+        self.learning = True
         loss, gradients = self.loss_and_gradients(x, y, training=True, **options)
+        self.learning = False
         self.steps += 1
         rate, clip = optimizer.learning_rate, 1
         if optimizer.clip_norm:

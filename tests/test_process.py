@@ -41,6 +41,7 @@ def test_the_other_instruction_sets(name):
         "-qx",
         "tests/ops",
         "tests/network/test_against_oracle.py",
+        "tests/network/test_drawn.py",
         FASTNN_ISA=name,
         timeout=600,
     )

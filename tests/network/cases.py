@@ -19,10 +19,10 @@ class Case:
     layers: list
     loss: str = "cross_entropy"
 
-    def network(self, dtype):
+    def network(self, dtype, **options):
         """With biases and statistics that are not the neutral ones they start as."""
         net, rng = (
-            nn.Network(self.layers, self.input_shape, self.loss, dtype=dtype),
+            nn.Network(self.layers, self.input_shape, self.loss, dtype=dtype, **options),
             np.random.default_rng(1),
         )
         net.set_parameters(
