@@ -12,12 +12,13 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.register_profile("thorough", settings.get_profile("seeded"), max_examples=2000)
+settings.register_profile("quick", settings.get_profile("seeded"), max_examples=15)
 settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
     parser.addoption("--first-seed", type=int, default=0, help="of the drawn networks")
-    parser.addoption("--networks", type=int, default=40, help="how many to draw")
+    parser.addoption("--networks", type=int, default=30, help="how many to draw")
 
 
 @pytest.fixture

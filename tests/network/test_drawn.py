@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 import pytest
+import threadpoolctl
 
 import fastnn as nn
 from fastnn.reference._common import Windows
@@ -23,6 +24,13 @@ def pytest_generate_tests(metafunc):
     if "seed" in metafunc.fixturenames:
         first, count = map(metafunc.config.getoption, ("first_seed", "networks"))
         metafunc.parametrize("seed", range(first, first + count), ids="seed{}".format)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_blas_thread():
+    """NumPy's idle threads would spin against ours."""
+    with threadpoolctl.threadpool_limits(1, "blas"):
+        yield
 
 
 class IllPosed(Exception):
@@ -80,8 +88,9 @@ def flat(arrays, names):
     return np.concatenate([[], *(np.ravel(arrays[name]) for name in names)])
 
 
-def measured_names(net):
-    return [name for name in net.statistics if not name.endswith(".mass")]
+def flat_statistics(statistics):
+    """With a 1 for scale: variances start near that, and a step rounds relative to it."""
+    return np.append(flat(statistics, [key for key in statistics if not key.endswith(".mass")]), 1)
 
 
 def results_of_oracle(oracle, problem):
@@ -102,7 +111,7 @@ def results_of_oracle(oracle, problem):
     return results | {
         "loss": oracle.step(x, y, problem.optimizer, sample_weight=weights, **options),
         "stepped parameters": flat(oracle.parameters, zeros),
-        "stepped statistics": flat(oracle.statistics, measured_names(net)),
+        "stepped statistics": flat_statistics(oracle.statistics),
     }
 
 
@@ -122,7 +131,7 @@ def results_of_network(problem):
             label_smoothing=problem.smoothing,
         ),
         "stepped parameters": flat(net.parameters, parameters),
-        "stepped statistics": flat(net.statistics, measured_names(net)),
+        "stepped statistics": flat_statistics(net.statistics),
     }
 
 
