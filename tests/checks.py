@@ -1,5 +1,7 @@
 """Comparisons that many tests share."""
 
+import ctypes
+import mmap
 import os
 import subprocess
 import sys
@@ -57,6 +59,19 @@ def run_python(*arguments, timeout=120, **environment):
 
 def run_script(source, **options):
     return run_python("-c", textwrap.dedent(source), **options)
+
+
+def at_a_page_edge(array, after):
+    """A copy with an unreadable page right after it, or right before."""
+    size = array.nbytes + -array.nbytes % mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, size + 2 * mmap.PAGESIZE), np.uint8)
+    protect = ctypes.CDLL(None).mprotect
+    for offset in (0, mmap.PAGESIZE + size):
+        assert protect(ctypes.c_void_p(memory.ctypes.data + offset), mmap.PAGESIZE, 0) == 0
+    start = mmap.PAGESIZE + after * (size - array.nbytes)
+    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
 
 
 def _read_only(x, _):

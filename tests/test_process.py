@@ -193,6 +193,42 @@ def test_cgroup_quotas(membership, files, expected, tmp_path):
     assert cpu_quota(str(tmp_path / "membership"), str(tmp_path)) == expected
 
 
+def test_the_thread_count_follows_a_cgroup_quota():
+    script = """
+        import builtins, io
+        files = {"/proc/self/cgroup": "0::/", "/sys/fs/cgroup//cpu.max": "100000 100000"}
+        plain = open
+        builtins.open = lambda path, *rest, **options: (
+            io.StringIO(files[path]) if path in files else plain(path, *rest, **options)
+        )
+        import fastnn
+        print(fastnn.get_num_threads())
+    """
+    assert run_script(script, OMP_NUM_THREADS="8") == "1"
+
+
+@linux_only
+@pytest.mark.heavy
+def test_two_processes_on_two_cores_each_keep_their_one_thread_speed():
+    """It compares times, so it needs an idle machine."""
+    script = """
+        import os, sys, time, numpy as np, fastnn as nn
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+        layers = [nn.Conv2d(20, 5), nn.ReLU(), nn.MaxPool2d(2), nn.Dense(10)]
+        net = nn.Network(layers, (28, 28, 1), threads=int(sys.argv[1]))
+        x, start = np.random.default_rng(0).random((4096, 28, 28), np.float32), time.monotonic()
+        net.fit(x, np.arange(4096) % 10, epochs=50)
+        print(time.monotonic() - start)
+    """
+
+    def seconds(threads):
+        return float(run_python("-c", textwrap.dedent(script), threads))
+
+    with ThreadPoolExecutor(2) as pool:
+        one_each, two_each = (max(pool.map(seconds, [threads] * 2)) for threads in (1, 2))
+    assert two_each < 1.5 * one_each
+
+
 def test_subnormals_are_flushed_in_training_and_only_there():
     net = nn.Network([nn.Dense(300)], 300, threads=2)
     net.set_parameters({"0.weight": np.full((300, 300), 1e-40)})
@@ -204,20 +240,23 @@ def test_subnormals_are_flushed_in_training_and_only_there():
 
 
 def test_ctrl_c_ends_an_epoch_that_would_take_hours_and_keeps_its_progress():
+    """The clock is the process's CPU time, which a busy machine does not stretch."""
     script = """
-        import signal, numpy as np, fastnn as nn
+        import signal, time, numpy as np, fastnn as nn
+        nn.set_num_threads(2)
         net = nn.Network([nn.Dense(2000), nn.ReLU(), nn.Dense(2000), nn.ReLU(), nn.Dense(2)], 1)
         x, y = np.ones((10**7, 1), np.uint8), np.zeros(10**7, np.uint8)
         net.fit(x[:32], y[:32], epochs=1, optimizer=nn.SGD(1e-4))
         before = net.evaluate(x[:1], y[:1]).loss
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.alarm(2)
+        signal.signal(signal.SIGPROF, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_PROF, 2)
+        due = time.process_time() + 2
         try:
             net.fit(x, y, shuffle=False)
         except KeyboardInterrupt:
-            print(net.fit(x[:32], y[:32], epochs=1).loss[0] < before)
+            print(time.process_time() - due < 1, net.fit(x[:32], y[:32], epochs=1).loss[0] < before)
     """
-    assert run_script(script, timeout=60) == "True"
+    assert run_script(script, timeout=60) == "True True"
 
 
 def test_four_threads_predict_with_one_network(rng):

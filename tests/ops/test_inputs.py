@@ -1,6 +1,3 @@
-import ctypes
-import mmap
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,7 +5,7 @@ from hypothesis import strategies as st
 
 from fastnn import ops, reference
 
-from ..checks import DISGUISES, as_tuple
+from ..checks import DISGUISES, as_tuple, at_a_page_edge
 from .cases import CASES, Call, backward
 
 
@@ -101,19 +98,6 @@ def test_bad_calls_are_refused_by_name(call, error, message):
 def test_steps_that_are_never_taken_may_be_huge():
     assert ops.conv2d(IMAGES, KERNEL, stride=2**61).shape == (1, 1, 1, 4)
     assert (ops.conv2d(IMAGES, KERNEL[:1, :1], dilation=2**61) == 3).all()
-
-
-def at_a_page_edge(array, after):
-    """A copy with an unreadable page right after it, or right before."""
-    size = array.nbytes + -array.nbytes % mmap.PAGESIZE
-    memory = np.frombuffer(mmap.mmap(-1, size + 2 * mmap.PAGESIZE), np.uint8)
-    protect = ctypes.CDLL(None).mprotect
-    for offset in (0, mmap.PAGESIZE + size):
-        assert protect(ctypes.c_void_p(memory.ctypes.data + offset), mmap.PAGESIZE, 0) == 0
-    start = mmap.PAGESIZE + after * (size - array.nbytes)
-    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -46,6 +46,23 @@ def test_nan_comes_out_of_fused_steps(tail, dtype):
         assert (np.isnan(net(x)).sum(axis=(1, 2)) == 1).all()
 
 
+@pytest.mark.parametrize(
+    "tail",
+    [
+        [nn.ReLU()],
+        [nn.BatchNorm(), nn.ReLU()],
+        [nn.Residual([nn.ReLU()]), nn.ReLU()],
+        [nn.ReLU(), nn.Dense(70), nn.ReLU()],
+    ],
+)
+def test_nan_comes_out_of_a_relu_after_a_dense_layer(tail, dtype):
+    x = np.array([[1], [np.finfo(dtype).max], [1]], dtype)
+    for units in range(1, 34):
+        net = nn.Network([nn.Dense(2), nn.Dense(units), *tail], 1, "mse", dtype=dtype)
+        net.set_parameters({"0.weight": [[4, 4]], "1.weight": [[1] * units, [-1] * units]})
+        assert (np.isnan(net(x)).T == [False, True, False]).all()
+
+
 @both
 @pytest.mark.parametrize("value", [-np.inf, 3.0])
 @pytest.mark.parametrize("padding", [0, 1])
