@@ -35,7 +35,8 @@ cdef struct Job:
     bint flush_subnormals
 
 
-cdef int execute(Job *job) except -1
+# `spans` are those of arena.Layout. Without them, the arena counts as one buffer.
+cdef int execute(Job *job, list spans=*) except -1
 cpdef isize shares_for_sum(isize terms, isize results) noexcept
 
 # The parts of `execute`, for a caller that keeps an arena of its own.

@@ -5,7 +5,7 @@ cimport numpy as cnp
 from .kernel cimport SCRATCH_BYTES, index_range, split, task
 from .threads cimport Member, run_phase, run_team, team_size
 
-from .memory import aligned_bytes
+from .memory import GUARD_BYTES, aligned_bytes, allow_only
 
 cnp.import_array()
 
@@ -20,6 +20,7 @@ cdef enum:
 
 LEAST_TASK_WORK = LEAST_TASK
 
+cdef isize guard_bytes = GUARD_BYTES, scratch_step = <isize>SCRATCH_BYTES + guard_bytes
 cdef list idle_arenas = []
 
 
@@ -76,7 +77,7 @@ cdef void run_task(void *context, isize number, int thread) noexcept nogil:
     cdef const Stage *stage = phase.stage
     cdef task t
     t.batch_rows = phase.rows
-    t.scratch = phase.run.scratch + thread * <isize>SCRATCH_BYTES
+    t.scratch = phase.run.scratch + thread * scratch_step
     t.accumulate = False
     if not stage.block:
         t.rows = phase.rows
@@ -136,20 +137,33 @@ cdef cnp.ndarray borrow_arena(isize size):
 
 
 cdef isize arena_size(const Job *job, int threads) noexcept:
-    return job.shared_bytes + threads * (<isize>SCRATCH_BYTES + job.thread_bytes)
+    return job.shared_bytes + threads * (scratch_step + job.thread_bytes)
 
 
 cdef void execute_in(char *arena, Job *job, int threads) noexcept nogil:
     cdef Run run = Run(job, threads, arena)
-    job.bases[0] = arena + threads * <isize>SCRATCH_BYTES
+    job.bases[0] = arena + threads * scratch_step
     run_team(run_batches, &run, threads, job.flush_subnormals)
 
 
-cdef int execute(Job *job) except -1:
+cdef int guard(cnp.ndarray arena, const Job *job, int threads, list spans) except -1:
+    """Forbid all but each thread's scratch and the job's buffers."""
+    allowed, whole = [], (0, 0, job.shared_bytes + threads * job.thread_bytes)
+    for thread in range(threads):
+        allowed.append((thread * scratch_step, <isize>SCRATCH_BYTES))
+        for offset, per_thread, size in spans or [whole]:
+            allowed.append((threads * scratch_step + offset + thread * per_thread, size))
+    allow_only(arena[:arena_size(job, threads) + guard_bytes], allowed)
+    return 0
+
+
+cdef int execute(Job *job, list spans=None) except -1:
     cdef int threads = threads_for(job)
     cdef isize size = arena_size(job, threads)
     cdef cnp.ndarray arena = borrow_arena(size)
     cdef char *memory = cnp.PyArray_BYTES(arena)
+    if guard_bytes:
+        guard(arena, job, threads, spans)
     with nogil:
         execute_in(memory, job, threads)
     if len(idle_arenas) < KEPT_ARENAS and size <= KEPT_BYTES:

@@ -12,6 +12,7 @@ cdef enum:
 cdef class Plan:
     cdef Job job
     cdef tuple names
+    cdef list spans
     cdef isize[MOST_ARRAYS] fixed_bytes, row_bytes
     cdef readonly isize batch_size
     cdef readonly double work

@@ -29,7 +29,7 @@ cdef class Plan:
     """Immutable, so any number of threads may run it at once."""
 
     def __cinit__(self, stages, layout, isize batch_size, int itemsize, bint flush_subnormals):
-        self.names = tuple(layout.extents)
+        self.names, self.spans = tuple(layout.extents), layout.spans
         assert len(self.names) < MOST_ARRAYS
         for i, extent in enumerate(layout.extents.values()):
             self.fixed_bytes[i], self.row_bytes[i] = extent
@@ -88,4 +88,4 @@ cdef class Plan:
         self.locate(rows, arrays, bases)
         cdef Job job = self.job
         job.bases, job.rows, job.threads = bases, rows, threads
-        execute(&job)
+        execute(&job, self.spans)

@@ -2,12 +2,15 @@
 
 The arena starts with the buffers that outlive a stage. Then comes a section for each thread, with
 the buffers that hold only the block of rows it has in hand.
+
+Under AddressSanitizer no memory is shared, and a guard follows each buffer.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from .._kernels.memory import GUARD_BYTES
 from .steps import Buffer, Per, Stage
 
 MOST_BYTES = 1 << 50
@@ -35,6 +38,7 @@ class Layout:
     extents: dict[str, tuple[int, int]]  # bytes needed of each caller's array: fixed, and per row
     shared_bytes: int
     thread_bytes: int
+    spans: list[tuple[int, int, int]] = field(default_factory=list)  # offset, per_thread, size
 
 
 def lay_out(stages: list[Stage], batch_size: int) -> Layout:
@@ -69,6 +73,10 @@ def lay_out(stages: list[Stage], batch_size: int) -> Layout:
     for buffer, offset in offsets.items():
         start = layout.shared_bytes + offset
         layout.addresses[buffer] = Address(start, per_thread=layout.thread_bytes)
+    if GUARD_BYTES:
+        for buffer, life in (shared | private).items():
+            address = layout.addresses[buffer]
+            layout.spans.append((address.offset, address.per_thread, life.size))
     return layout
 
 
@@ -87,12 +95,12 @@ def _pack(lives: dict[Buffer, Life]) -> tuple[dict[Buffer, int], int]:
     """Put each buffer, largest first, in the lowest gap that is free all its life."""
     spans: dict[Buffer, tuple[int, int]] = {}
     for buffer, life in sorted(lives.items(), key=lambda item: -item[1].size):
-        size = life.size + -life.size % 128
+        size = life.size + -life.size % 128 + GUARD_BYTES
         start = 0
         for begin, end in sorted(
             span
             for other, span in spans.items()
-            if lives[other].first <= life.last and life.first <= lives[other].last
+            if GUARD_BYTES or (lives[other].first <= life.last and life.first <= lives[other].last)
         ):
             if start + size <= begin:
                 break
