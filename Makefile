@@ -10,8 +10,35 @@ INSTALL := $(BIN)/python -m pip install --quiet
 C_FILES := $(wildcard src/fastnn/_kernels/c/*)
 CYTHON_FILES := $(wildcard $(addprefix src/fastnn/,*.pyx *.pxd _kernels/*.pyx _kernels/*.pxd))
 
-.PHONY: build demo test lint format benchmark dist test-wheels clean
-.PRECIOUS: .venv/has-%
+# The builds in build/, which leave the modules in src/ alone. Each has its environment.
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+# Checks that are calls, at -O1, compile several times faster. A stray pointer is caught when used.
+QUICK_CHECKS := --param=asan-instrumentation-with-call-threshold=0 \
+	-fno-sanitize=null,pointer-overflow,object-size -fno-sanitize-address-use-after-scope
+sanitized_ENV := CC=gcc CFLAGS="$(SANITIZERS) $(QUICK_CHECKS)" KERNEL_CFLAGS="-O1 -g1"
+gcc_ENV := CC=gcc CFLAGS="-Wall -Werror"
+clang_ENV := CC=clang CFLAGS="-Wall -Werror"
+ARM_ROOT := $(abspath build/arm-root)
+arm_ENV = CC=aarch64-linux-gnu-gcc LDSHARED="aarch64-linux-gnu-gcc -shared" \
+	CFLAGS="-Wall -Werror -I$(wildcard $(ARM_ROOT)/usr/include/python3*) \
+	-idirafter $(ARM_ROOT)/usr/include" _PYTHON_HOST_PLATFORM=linux-aarch64 SETUPTOOLS_EXT_SUFFIX=.so
+
+SANITIZED := PYTHONPATH=build/sanitized/lib OPENBLAS_NUM_THREADS=1 \
+	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:redzone=128:malloc_context_size=0 \
+	$(BIN)/python
+
+# Fewer tests, for where they run slowly. Capturing less lets a sanitizer's report through.
+QUICK := --quiet --capture=sys --hypothesis-profile quick --networks 10
+SLOWEST := convolution_is_accurate or ten_million or finite_differences or test_same_bits
+LONG_FITS := 800000 or never_copied or the_oracles_steps or full_batch or labels_come_back
+SLICE := $(QUICK) -k "not ($(SLOWEST) or many_blocks)" tests/ops tests/network/test_drawn.py \
+	tests/network/test_against_oracle.py::test_loss_and_gradients
+MINUTES ?= 30
+
+.PHONY: build demo test sanitize portable soak lint format benchmark dist test-wheels clean
+.PHONY: sanitize-best-set sanitize-other-sets
+.PRECIOUS: .venv/has-% build/%/built
 
 build: .venv/built
 
@@ -20,6 +47,30 @@ demo: .venv/built .venv/has-examples
 
 test: .venv/built .venv/has-test
 	$(BIN)/python -m pytest
+
+sanitize: library-sanitized .venv/built .venv/has-test
+	$(MAKE) --jobs 2 --output-sync sanitize-best-set sanitize-other-sets
+
+sanitize-best-set:
+	$(SANITIZED) -m pytest $(QUICK) -k "not ($(SLOWEST) or $(LONG_FITS))" \
+		tests/test_guards.py tests/ops tests/network
+
+# Each has its own tiles, and only the baseline has no masked loads, which the sanitizer cannot see.
+sanitize-other-sets:
+	sets=$$($(SANITIZED) -c "from fastnn._kernels import isa; print(*isa.AVAILABLE[1:])") && \
+	for set in $$sets; do FASTNN_ISA=$$set $(SANITIZED) -m pytest $(SLICE) || exit; done
+
+portable: library-clang library-gcc library-arm .venv/built .venv/has-test
+	PYTHONPATH=build/clang/lib $(BIN)/python -m pytest --quiet tests/ops \
+		tests/network/test_against_oracle.py tests/network/test_drawn.py \
+		tests/test_process.py::test_the_other_instruction_sets
+	PYTHONPATH=build/gcc/lib OPENBLAS_CORETYPE=Nehalem \
+		qemu-x86_64 -cpu Nehalem $(BIN)/python -m pytest $(SLICE)
+	PYTHONPATH=build/arm/lib:$(ARM_ROOT)/site \
+		qemu-aarch64 -L $(ARM_ROOT) $(ARM_ROOT)/usr/bin/python3 -m pytest $(SLICE)
+
+soak: .venv/built
+	$(BIN)/python -m tests.soak --minutes $(MINUTES)
 
 lint: .venv/built .venv/has-lint
 	$(BIN)/ruff check .
@@ -61,6 +112,20 @@ clean:
 # A dependency group of pyproject.toml.
 .venv/has-%: pyproject.toml .venv/created
 	$(INSTALL) --group $*
+	touch $@
+
+library-%: build/%/built
+	$(BIN)/python setup.py --quiet build_py --build-lib build/$*/lib
+
+build/%/built: .venv/has-build Makefile setup.py $(C_FILES) $(CYTHON_FILES)
+	$($*_ENV) $(BIN)/python setup.py --quiet build_ext --force \
+		--build-lib build/$*/lib --build-temp build/$*/temp
+	touch $@
+
+build/arm/built: build/arm-root/unpacked
+
+build/arm-root/unpacked: tests/arm_root.sh | .venv/created
+	bash tests/arm_root.sh $(ARM_ROOT) $(BIN)/python
 	touch $@
 
 .venv/built: .venv/has-build setup.py $(C_FILES) $(CYTHON_FILES)

@@ -1,6 +1,7 @@
 """Builds the kernels for each instruction set and float type, and the Cython modules on top."""
 
 import os
+import shlex
 import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ C_SOURCES = sorted(str(path) for path in (KERNELS / "c").iterdir())
 # Contraction is off because the kernels ask for each fused multiply-add by name.
 KERNEL_FLAGS = ["-O3", "-g0", "-std=gnu11", "-ffp-contract=off", "-fno-math-errno"]
 KERNEL_FLAGS += ["-fvisibility=hidden", "-Wall", "-Wextra"]
+KERNEL_FLAGS += shlex.split(os.environ.get("KERNEL_CFLAGS", ""))  # CFLAGS come too early to win
 INSTRUCTION_SETS = {"baseline": ["-DVECTOR_BYTES=16"]}
 if "x86_64" in sysconfig.get_platform():
     INSTRUCTION_SETS["avx2"] = ["-DVECTOR_BYTES=32", "-mavx2", "-mfma", "-mbmi", "-mprfchw"]

@@ -95,7 +95,7 @@ LAYOUTS = {
 }
 
 
-@settings(max_examples=300)
+@settings(max_examples=3 * settings().max_examples)
 @given(CASES["matmul"], dtypes, st.sampled_from(list(LAYOUTS)), st.sampled_from(list(LAYOUTS)))
 def test_matmul_with_any_strides(call, dtype, a_layout, b_layout):
     a, b = call.arrays(dtype)

@@ -101,7 +101,7 @@ def test_steps_that_are_never_taken_may_be_huge():
 
 
 @pytest.mark.parametrize("name", CASES)
-@settings(max_examples=40)
+@settings(max_examples=2 * settings().max_examples // 5)
 @given(data=st.data(), dtype=st.sampled_from([np.float32, np.float64]), after=st.booleans())
 def test_nothing_outside_an_array_is_read(name, data, dtype, after):
     call = data.draw(CASES[name])
