@@ -222,3 +222,13 @@ def test_augmentation_is_refused(images):
 
 def test_a_lone_callback(images):
     assert len(nn.Autoencoder((8, 6), 4).fit(images, callbacks=lambda *_: True).loss) == 1
+
+
+@pytest.mark.parametrize("ending", [[], [nn.Sigmoid()], [nn.Tanh()]])
+@pytest.mark.parametrize("scale", ["range", "std"])
+def test_an_offset_feature_costs_the_others_nothing(rng, ending, scale):
+    x = rng.standard_normal((200, 3)) @ rng.standard_normal((3, 12)) + 2000 * np.eye(12)[0]
+    layers = {"encoder": [nn.Dense(3)], "decoder": [nn.Dense(12), *ending]}
+    ae = nn.Autoencoder(12, **layers, scale=scale)
+    ae.fit(x)
+    assert ae.reconstruction_error(x).mean() < 0.02 * x.var(axis=0).mean()

@@ -193,13 +193,13 @@ class Autoencoder:
         history's losses are per value, in inner units.
         """
         net = self._network
-        if options.get("augment") is not None:
-            raise ValueError(
-                "augment would move the inputs but not their targets; add moved copies to x, "
-                "or for denoising, build the Autoencoder with noise= or dropout=."
-            )
-        callbacks = callbacks if isinstance(callbacks, Iterable) else [callbacks]
         with Ranks(options.get("comm")) as ranks:
+            if options.get("augment") is not None:
+                raise ValueError(
+                    "augment would move the inputs but not their targets; add moved copies to x, "
+                    "or for denoising, build the Autoencoder with noise= or dropout=."
+                )
+            callbacks = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
             targets = self._targets(x)
             count = ranks.total(len(targets))
             validation = (
@@ -207,15 +207,15 @@ class Autoencoder:
                 if validation_data is None
                 else (validation_data, self._targets(validation_data, "validation_data"))
             )
-        if optimizer is None and net.optimizer is None:
-            unfit = BatchNorm | Dropout | GaussianNoise
-            noisy = any(isinstance(site.layer, unfit) for site in net._model.architecture.placed)
-            optimizer = Adam() if noisy or batch_size or count > MOST_FULL_BATCH_ROWS else LBFGS()
-        if epochs is None and isinstance(optimizer or net.optimizer, MiniBatchOptimizer):
-            steps = max(
-                1, count // whole_number(32 if batch_size is None else batch_size, "batch_size")
-            )
-            epochs = max(10, USUAL_STEPS // steps)
+            if optimizer is None and net.optimizer is None:
+                unfit = BatchNorm | Dropout | GaussianNoise
+                noisy = any(isinstance(site.layer, unfit) for site in net._model.architecture.placed)
+                optimizer = Adam() if noisy or batch_size or count > MOST_FULL_BATCH_ROWS else LBFGS()
+            if epochs is None and isinstance(optimizer or net.optimizer, MiniBatchOptimizer):
+                steps = max(
+                    1, count // whole_number(32 if batch_size is None else batch_size, "batch_size")
+                )
+                epochs = max(10, USUAL_STEPS // steps)
         return net.fit(
             x,
             targets,

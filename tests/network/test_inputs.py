@@ -239,3 +239,12 @@ def test_a_one_hot_tables_columns_are_the_classes(mlp, blobs):
     assert net.predict(blobs[0][[0, -1]]).tolist() == ["cat", "eel"]
     with pytest.raises(ValueError, match=r"pass y\[\['cat', 'dog', 'eel'\]\]"):
         net.evaluate(blobs[0], y.iloc[:, ::-1])
+
+
+def test_numbers_as_column_labels_are_names(blobs, mlp):
+    x, y = blobs
+    table, net = pd.DataFrame(x, columns=range(400, 1000, 100)), mlp()
+    net.fit(table, pd.get_dummies(y + 1), epochs=20)
+    assert np.mean(net.predict(table) == y + 1) > 0.9
+    with pytest.raises(ValueError, match=r"pass x\[\[400, 500,"):
+        net.predict(table.iloc[:, ::-1])

@@ -77,9 +77,10 @@ def input_rows(
 ) -> Rows:
     """x as rows of `shape`, whose last axis may be left out if it is 1."""
     if columns and (given := column_names(x)) and given != columns:
-        mend = (
-            f"pass {name}[{list(columns)}]" if set(columns) <= set(given) else "rename or add them"
-        )
+        labels = dict(zip(given, getattr(x, "columns", ()), strict=True))
+        mend = "rename or add them"
+        if labels.keys() >= set(columns):
+            mend = f"pass {name}[{[labels[column] for column in columns]}]"
         raise ValueError(
             f"{name} has the columns {list(given)}, "
             f"but the network was fitted on {list(columns)}; {mend}."
@@ -96,9 +97,11 @@ def input_rows(
 
 
 def column_names(table: object) -> tuple[str, ...] | None:
-    """A DataFrame's column names, unless they are only numbers."""
-    names = tuple(getattr(table, "columns", ()))
-    return tuple(map(str, names)) if any(isinstance(name, str) for name in names) else None
+    """A table's column labels, such as names or wavelengths. 0, 1, 2... are only positions."""
+    labels = list(getattr(table, "columns", ()))
+    numbered = hasattr(table, "iloc") and labels != list(range(len(labels)))
+    named = numbered or any(isinstance(label, str) for label in labels)
+    return tuple(map(str, labels)) if named else None
 
 
 def mean_and_scale(

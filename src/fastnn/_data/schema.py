@@ -79,8 +79,8 @@ class Schema:
                 break
             labels = label_array(y, "y")
             if self._are_probabilities(labels):
-                names = column_names(y) if self.loss == "cross_entropy" else None
-                schema = schema.with_classes(names or schema.labels)
+                named = self.loss == "cross_entropy" and column_names(y)
+                schema = schema.with_classes(list(y.columns) if named else schema.labels)
                 break
             self._check_label_shape(labels, None, "y")
             seen.append(labels.ravel() if not seen else np.unique(labels))

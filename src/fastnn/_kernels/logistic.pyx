@@ -154,7 +154,7 @@ cdef class Regression:
         cdef isize slab = (8 * size + 127) // 128 * 128, room = max(self.stored // 2, 2 << 20)
         cdef double work = rows * row_work
         cdef isize affordable = <isize>(work / (SHARE_WORK + 50 * slab))
-        while 2 * shares <= min(MOST_SHARES, room // slab, affordable):
+        while 2 * shares <= min(MOST_SHARES, room // max(slab, 1), affordable):
             shares *= 2
         cdef cnp.ndarray sums = cnp.PyArray_EMPTY(1, <cnp.npy_intp *>&size, cnp.NPY_FLOAT64, 0)
         cdef isize slabs = slab * shares if shares > 1 else 0, space = 8 * regression_space(job)

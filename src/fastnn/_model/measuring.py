@@ -8,7 +8,7 @@ from .._arrays import Array
 from .._data.examples import Examples
 from .._data.rows import Rows, mean_and_scale
 from .._ranks import ALONE, Ranks
-from ..layers import GELU, LeakyReLU, ReLU, Sigmoid, Standardize
+from ..layers import GELU, LeakyReLU, ReLU, Sigmoid, Standardize, Tanh
 from .model import Model
 from .trace import Stop
 
@@ -58,20 +58,32 @@ def _inputs_of(model: Model, name: str, survey: Survey) -> Iterator[Array]:
 
 def _with_coder_scaling(model: Model, rule: str | float, survey: Survey, ranks: Ranks) -> Model:
     """An autoencoder's inputs and targets are scaled alike."""
-    size, ends = (
-        model.architecture.outputs,
-        [(x.min(), x.max()) for x in _inputs_of(model, "0", survey)],
-    )
+    size, last = model.architecture.outputs, model.architecture.last_activation()
     mean, scale = mean_and_scale(_inputs_of(model, "0", survey), size, ranks)
-    ends = [pair for own in ranks.gather(ends) for pair in own]
-    low, high = float(np.min(ends)), float(np.max(ends))
+    low, span = _extent(_inputs_of(model, "0", survey), size, rule == "std", ranks)
     if rule != "std":
-        scale[:] = 1 / ((high - low or 1) if isinstance(rule, str) else rule)
+        scale = 1 / (span if rule == "range" else np.full(size, rule))
     model = _with_scaling(model, "1", mean, scale)
-    if not isinstance(model.architecture.last_activation(), ReLU | Sigmoid | GELU | LeakyReLU):
-        return _with_scaling(model, "target", mean, scale)
-    # These cannot give the values below a mean, so the targets go from 0 to 1 instead.
-    return _with_scaling(model, "target", np.full(size, low), np.full(size, 1 / (high - low or 1)))
+    # A last activation must be able to give the targets: -1 to 1 for Tanh, and otherwise 0 to 1.
+    if isinstance(last, ReLU | Sigmoid | GELU | LeakyReLU):
+        return _with_scaling(model, "target", low, 1 / span)
+    return _with_scaling(model, "target", mean, 1 / span if isinstance(last, Tanh) else scale)
+
+
+def _extent(chunks: Iterable[Array], size: int, apart: bool, ranks: Ranks) -> tuple[Array, Array]:
+    """For each feature, the data's least value and range; or, if `apart`, the feature's own."""
+    ends = np.full((2, size), np.inf) * [[1], [-1]]
+    for x in chunks:
+        rows = x.reshape(-1, size)
+        ends = np.array([np.minimum(ends[0], rows.min(0)), np.maximum(ends[1], rows.max(0))])
+    lows, highs = np.array(ranks.gather(ends)).swapaxes(0, 1)
+    low, high = lows.min(0), highs.max(0)
+    span, whole = high - low, high.max() - low.min()
+    if not apart and whole <= 2 * span.max():
+        low[:], span[:] = low.min(), whole
+    elif not apart:  # the range is mostly gaps between the features, which centring closes
+        span[:] = span.max()
+    return low, np.where(span > 0, span, 1)
 
 
 def _with_scaling(model: Model, name: str, mean: Array, scale: Array) -> Model:

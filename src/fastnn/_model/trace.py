@@ -124,18 +124,18 @@ class Trace:
     def sequence(
         self, prefix: str, layers: Sequence[Layer], x: Tensor, block: Placed | None
     ) -> Tensor:
+        # Whether a rectifier comes next, looking past neutral layers; from the last layer back.
+        rectifier_next = [bool(block and block.before_rectifier)]
+        for layer in reversed(layers[1:]):
+            neutral = layer._kind is Kind.NEUTRAL
+            rectifier_next.append(rectifier_next[-1] if neutral else layer._kind is Kind.RECTIFIER)
         for number, layer in enumerate(layers):
-            kinds = (layers[i]._kind for i in range(number + 1, len(layers)))
-            kind = next((kind for kind in kinds if kind is not Kind.NEUTRAL), None)
-            before_rectifier = (
-                kind is Kind.RECTIFIER if kind else bool(block and block.before_rectifier)
-            )
             site = Placed(
                 self,
                 f"{prefix}{number}",
                 layer,
                 layer.frozen or bool(block and block.frozen),
-                before_rectifier,
+                rectifier_next.pop(),
             )
             self.placed.append(site)
             x = self._build(site, x)

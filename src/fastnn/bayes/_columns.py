@@ -110,10 +110,8 @@ def _is_series(x: Any) -> bool:
 
 
 def _names(x: Any, has_levels: bool) -> tuple[str, ...] | None:
-    """Labels such as wavelengths are names too. Pandas' own 0, 1, 2... are only positions."""
-    if _is_frame(x) and (has_levels or list(x.columns) != list(range(x.shape[1]))):
-        return tuple(map(str, x.columns))
-    return column_names(x)
+    """Indicators need names, even if their columns have only positions."""
+    return tuple(map(str, x.columns)) if _is_frame(x) and has_levels else column_names(x)
 
 
 def _as_matrix(x: Any) -> Matrix:

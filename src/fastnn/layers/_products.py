@@ -161,7 +161,8 @@ class ConvTranspose2d(_Convolution):
     """The transpose of `Conv2d`, which enlarges images, with the same options.
 
     The weight is ``(kh, kw, channels/groups, in)``. Padding is cut from the result, and "same"
-    gives ``size * stride``. `output_padding`, below the stride, is added to the far edge.
+    gives ``size * stride``. `output_padding`, below the stride or the dilation, is added to the
+    far edge.
     """
 
     output_padding: Pair = field(default=0, kw_only=True)
