@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import importlib.util
+import os
 from dataclasses import replace
 
 import fastnn as nn
@@ -15,6 +16,15 @@ NAMES = {
     "torch": "PyTorch",
     "jax": "JAX",
     "onnxruntime": "ONNX Runtime",
+}
+
+# ONNX Runtime has no such switch.
+HELD_TO_AVX2 = {
+    "FASTNN_ISA": "avx2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
 }
 
 
@@ -103,6 +113,23 @@ def time_prediction(
     return ratios
 
 
+def draw_chart(ratios: dict[str, float], path: str) -> None:
+    import matplotlib.pyplot as plt
+
+    titles = {"": "Training step", "256 rows": "Predicting 256 rows", "1 row": "Predicting 1 row"}
+    figure, panels = plt.subplots(1, 3, figsize=(9, 2.6), sharex=True, sharey=True, layout="tight")
+    for axes, (rows, title) in zip(panels, titles.items(), strict=True):
+        cases = {case: case.replace("`", "").partition(", ") for case in ratios}
+        shown = {name: ratios[case] for case, (name, _, size) in cases.items() if size == rows}
+        axes.bar_label(axes.barh(list(shown), list(shown.values())), fmt="%.2f×", padding=2)
+        axes.axvline(1, color="black", linewidth=0.8)
+        axes.set(title=title, xlabel="× the best peer", xlim=(0, 1.25 * max(ratios.values())))
+        axes.spines[["top", "right"]].set_visible(False)
+    panels[0].invert_yaxis()
+    with plt.rc_context({"svg.fonttype": "none"}):
+        figure.savefig(path, metadata={"Date": None})
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -110,13 +137,22 @@ def main() -> None:
     )
     parser.add_argument("--only", choices=["training", "prediction"])
     parser.add_argument("--turns", type=int, default=5)
+    parser.add_argument("--avx2", action="store_true", help="train with all held to AVX2")
+    parser.add_argument("--chart", help="a file for a chart of the ratios")
     options = parser.parse_args()
     workloads = {f"`{name}`": WORKLOADS[name] for name in options.names}
+    if options.avx2:
+        os.environ.update(HELD_TO_AVX2)
+        time_training(workloads, options.turns, ["torch", "jax"])
+        return
     nn.show_config()
+    ratios = {}
     if options.only != "prediction":
-        time_training(workloads, options.turns, ["numpy", "torch", "jax"])
+        ratios |= time_training(workloads, options.turns, ["numpy", "torch", "jax"])
     if options.only != "training":
-        time_prediction(workloads, options.turns, ["numpy", "onnxruntime"], [1, 256])
+        ratios |= time_prediction(workloads, options.turns, ["numpy", "onnxruntime"], [1, 256])
+    if options.chart:
+        draw_chart(ratios, options.chart)
 
 
 if __name__ == "__main__":
