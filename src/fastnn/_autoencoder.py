@@ -209,8 +209,12 @@ class Autoencoder:
             )
             if optimizer is None and net.optimizer is None:
                 unfit = BatchNorm | Dropout | GaussianNoise
-                noisy = any(isinstance(site.layer, unfit) for site in net._model.architecture.placed)
-                optimizer = Adam() if noisy or batch_size or count > MOST_FULL_BATCH_ROWS else LBFGS()
+                noisy = any(
+                    isinstance(site.layer, unfit) for site in net._model.architecture.placed
+                )
+                optimizer = (
+                    Adam() if noisy or batch_size or count > MOST_FULL_BATCH_ROWS else LBFGS()
+                )
             if epochs is None and isinstance(optimizer or net.optimizer, MiniBatchOptimizer):
                 steps = max(
                     1, count // whole_number(32 if batch_size is None else batch_size, "batch_size")

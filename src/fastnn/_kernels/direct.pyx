@@ -76,7 +76,7 @@ cdef int run(Stage *stages, isize count, isize rows, isize arena_bytes) except -
     return execute(&job)
 
 
-cdef Kernel multiply = Kernel("matmul", 1), sum_slabs = Kernel("sum_slabs", 10)
+cdef Kernel multiply = Kernel("matmul", 1), sum_products = Kernel("sum_products", 10)
 
 
 cdef isize stride(cnp.ndarray array, int axis) noexcept:
@@ -98,7 +98,7 @@ def matmul(cnp.ndarray a, cnp.ndarray b, cnp.ndarray bias=None):
     steps[0].options.inputs, steps[0].options.outputs = k, n
     steps[0].options.x_row, steps[0].options.x_column = stride(a, 0), stride(a, 1)
     steps[0].options.weight_row, steps[0].options.weight_column = stride(b, 0), stride(b, 1)
-    cdef isize shares = shares_for_sum(k, m * n), slab = m * n * itemsize
+    cdef isize shares = shares_for_sum(k, m * n)
     # Thin products are bound by reading their operands, at about four multiply-adds a value.
     stages[0] = Stage(&steps[0], 1, 0, shares, (<double>m * n + 4 * (m + n)) * k * itemsize / 4)
     if shares == 1:
@@ -106,13 +106,12 @@ def matmul(cnp.ndarray a, cnp.ndarray b, cnp.ndarray bias=None):
         return result
 
     cdef step_arrays *arrays = &steps[0].arrays
-    sum_slabs.start(&steps[1], a)
-    steps[1].arrays.y = cnp.PyArray_DATA(result)
-    steps[1].options.slabs = shares
-    steps[1].options.inputs = steps[1].options.outputs = m * n
-    steps[0].operands[0] = Operand(&arrays.y - <void **>arrays, 0, 0, 0, 0, slab, 0)
+    sum_products.start(&steps[1], a)
+    steps[1].arrays.y, steps[1].arrays.bias, arrays.bias = arrays.y, arrays.bias, NULL
+    steps[1].options.slabs, steps[1].options.outputs = shares, n
+    steps[0].operands[0] = Operand(&arrays.y - <void **>arrays, 0, 0, 0, 0, 0, 0)
     steps[1].operands[0] = Operand(&arrays.x - <void **>arrays, 0, 0, 0, 0, 0, 0)
     steps[0].operand_count = steps[1].operand_count = 1
-    stages[1] = Stage(&steps[1], 1, 0, 1, sum_slabs.work * shares * m * n)
-    run(stages, 2, m, shares * slab)
+    stages[1] = Stage(&steps[1], 1, 0, 1, sum_products.work * shares * m * n)
+    run(stages, 2, m, shares * m * n * itemsize)
     return result

@@ -3,7 +3,7 @@
 cimport numpy as cnp
 
 from .kernel cimport SCRATCH_BYTES, index_range, split, task
-from .threads cimport Member, run_phase, run_team, team_size
+from .threads cimport Member, is_crowded, run_phase, run_team, team_size
 
 from .memory import GUARD_BYTES, aligned_bytes, allow_only
 
@@ -14,6 +14,7 @@ cdef enum:
     LEAST_TASK = 150_000  # below this, handing over costs more than it saves
     AMPLE_TASK = 64_000_000  # above this, cut further so that a slow thread holds nobody up
     LEAST_TEAM_JOB = 600_000
+    BRIEF_JOB = 400_000_000  # less than the time slices that a team may have to wait for
     MOST_TASKS_PER_THREAD = 4
     KEPT_ARENAS = 8
     KEPT_BYTES = 256 << 20
@@ -51,7 +52,16 @@ cdef isize parts_of(const Stage *stage, int threads) noexcept nogil:
     cdef double ample_tasks = stage.work / threads / AMPLE_TASK
     cdef double rounds = max(1.0, min(ample_tasks, <double>MOST_TASKS_PER_THREAD))
     cdef isize tasks = <isize>min(<double>threads * <isize>rounds, stage.work / LEAST_TASK)
-    return max(1, (tasks + stage.shares - 1) // stage.shares)
+    cdef isize parts = max(1, (tasks + stage.shares - 1) // stage.shares)
+    # Threads that cannot have as many tasks each get more and smaller ones.
+    while (
+        tasks >= threads
+        and stage.shares * parts % threads
+        and stage.shares * parts < MOST_TASKS_PER_THREAD * threads
+        and stage.shares * (parts + 1) * LEAST_TASK <= stage.work
+    ):
+        parts += 1
+    return parts
 
 
 cdef void run_steps(const Phase *phase, task *t, isize row, isize share, int thread) noexcept nogil:
@@ -59,6 +69,7 @@ cdef void run_steps(const Phase *phase, task *t, isize row, isize share, int thr
     cdef const Operand *operand
     cdef isize i, j
     t.first_row = row
+    t.later_rows = phase.run.job.rows - phase.batch * phase.run.job.batch_size - row - t.rows
     for i in range(phase.stage.step_count):
         step = &phase.stage.steps[i]
         t.options = &step.options
@@ -127,6 +138,14 @@ cdef int threads_for(const Job *job) noexcept:
     return <int>min(<double>team_size(job.threads), widest)
 
 
+cdef bint is_brief(const Job *job) noexcept nogil:
+    cdef double work = 0
+    cdef isize i
+    for i in range(job.stage_count):
+        work += job.stages[i].work
+    return work * job.rows < <double>BRIEF_JOB * job.batch_size
+
+
 cdef cnp.ndarray borrow_arena(isize size):
     if idle_arenas:
         arena = idle_arenas.pop()
@@ -141,9 +160,10 @@ cdef isize arena_size(const Job *job, int threads) noexcept:
 
 
 cdef void execute_in(char *arena, Job *job, int threads) noexcept nogil:
-    cdef Run run = Run(job, threads, arena)
+    cdef bint alone = threads > 1 and is_crowded() and is_brief(job)
+    cdef Run run = Run(job, 1 if alone else threads, arena)
     job.bases[0] = arena + threads * scratch_step
-    run_team(run_batches, &run, threads, job.flush_subnormals)
+    run_team(run_batches, &run, run.threads, job.flush_subnormals)
 
 
 cdef int guard(cnp.ndarray arena, const Job *job, int threads, list spans) except -1:

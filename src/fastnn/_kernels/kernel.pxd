@@ -35,7 +35,7 @@ cdef extern from "kernel.h" nogil:
     ctypedef struct task:
         step_arrays arrays
         const step_options *options
-        isize first_row, rows, batch_rows, share, shares, part, parts
+        isize first_row, rows, batch_rows, later_rows, share, shares, part, parts
         bint accumulate
         void *scratch
 

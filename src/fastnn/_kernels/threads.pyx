@@ -10,6 +10,7 @@ from cython.parallel cimport parallel
 from openmp cimport omp_get_max_threads, omp_get_num_procs, omp_get_num_threads, omp_get_thread_num
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from .kernel cimport index_range, split
 
@@ -35,6 +36,10 @@ cdef enum:
     TASK_BITS = 20
     SPINS_BEFORE_STEALING = 32
     SPINS_BEFORE_YIELDING = 256
+    # In microseconds.
+    LATE = 1_000  # waking a thread on an idle core takes a tenth of this
+    SOON = 30_000
+    LONGEST_PAUSE = 500_000
 
 
 cdef struct Counter:
@@ -46,6 +51,7 @@ cdef struct Team:
     int size
     Counter finished  # tasks, over all phases
     Counter left  # threads
+    int64_t busy  # the microseconds that the calling thread took part
     # Each thread has a queue of neighbouring tasks, so that it meets the same data in every
     # batch. The counter holds the phase, then how many of the queue's tasks are claimed.
     Counter[MOST_THREADS] queues
@@ -57,6 +63,7 @@ cdef int chosen = 0
 cdef int quota = min(cpu_quota() or MOST_THREADS, MOST_THREADS)
 # An OpenMP runtime's threads do not survive a fork, and it would wait for them for ever.
 cdef bint forked = is_forked_child()
+cdef int64_t crowded_from = 0, crowded_until = 0
 
 
 def note_fork():
@@ -83,6 +90,30 @@ cdef int team_size(int requested) noexcept nogil:
     if requested or chosen:
         return requested or chosen
     return min(omp_get_max_threads(), omp_get_num_procs(), quota)
+
+
+cdef int64_t microseconds() noexcept nogil:
+    cdef timespec now
+    clock_gettime(CLOCK_MONOTONIC, &now)
+    return <int64_t>now.tv_sec * 1_000_000 + now.tv_nsec // 1_000
+
+
+cdef bint is_crowded() noexcept nogil:
+    """Whether other programs have lately kept a team's threads from their cores. OpenMP waits for
+    each thread to come and go, which then takes a time slice however little the work."""
+    return microseconds() < atomic_read(&crowded_until)
+
+
+cdef void note_delay(int64_t delay) noexcept nogil:
+    """Crowding lasts as long as the delay, and ever longer while delays follow each other."""
+    if delay < LATE:
+        return
+    cdef int64_t now = microseconds()
+    cdef int64_t start = atomic_read(&crowded_from), end = atomic_read(&crowded_until)
+    if now - delay > end + SOON:
+        atomic_replace(&crowded_from, start, now - delay)
+        start = now - delay
+    atomic_replace(&crowded_until, end, now + min(now - start, <int64_t>LONGEST_PAUSE))
 
 
 cdef void wait_for(const Counter *counter, int64_t target) noexcept nogil:
@@ -117,11 +148,17 @@ cdef void run_team(team_work work, void *context, int size, bint flush_subnormal
         return
     team.finished.value = team.left.value = 0
     memset(team.queues, 0, size * sizeof(Counter))
+    cdef int64_t start = microseconds()
     with parallel(num_threads=size):
+        if omp_get_thread_num() == 0:
+            team.busy = -microseconds()
         take_part(&team, omp_get_thread_num(), work, context, float_mode)
+        if omp_get_thread_num() == 0:
+            team.busy += microseconds()
         # OpenMP's closing barrier never yields, which starves a teammate that shares the core.
         atomic_add(&team.left.value, 1)
         wait_for(&team.left, omp_get_num_threads())
+    note_delay(microseconds() - start - team.busy)
 
 
 cdef void drain_queue(

@@ -153,7 +153,9 @@ def capacity(architecture: Architecture, count: int) -> int:
     """A batch size for work whose result does not depend on it: ample, with bounded memory."""
     row_bytes = architecture.widest_row * architecture.dtype.itemsize
     in_l3, affordable = (2 << 20) // row_bytes, (16 << 20) // row_bytes
-    return capacity_for(min(count, 4096, max(in_l3, min(64, affordable))))
+    # Weights that come from main memory need more rows to repay the wait.
+    ample = 256 if architecture.weights.size * architecture.dtype.itemsize > 8 << 20 else 64
+    return capacity_for(min(count, 4096, max(in_l3, min(ample, affordable))))
 
 
 def rows_per_call(plan: Plan, most: int) -> int:
@@ -168,7 +170,9 @@ def _forward(
 ) -> tuple[Program, Shape]:
     program = Program(architecture.dtype, capacity, cached=True)
     x = rows.gather(program, "x", source, architecture.input_shape)
-    poison, y = rows.watch_rows(program, x), Trace(program, stop=stop).run(architecture.layers, x)
+    gathering, poison = program.steps[-1], rows.watch_rows(program, x)
+    y = Trace(program, stop=stop).run(architecture.layers, x)
+    rows.skip_copy(program, gathering)
     rows.deliver(
         program, y.buffer, y.shape, poison, *(() if stop else _target_scaling(architecture))
     )

@@ -22,6 +22,13 @@ def batch_norm(
     """Along the last axis, by the batch's moments or the `running` ones, which move if there is a
     `momentum`. `weights` is the weight and then the bias."""
     channels, positions = x.shape[-1], x.size // x.shape[-1]
+    half = weights.value.size // 2
+    affine = {
+        "weight": replace(weights.value, size=half),
+        "bias": replace(weights.value, size=half, offset=weights.value.offset + half),
+    }
+    if program.cached and not from_batch and x.product and x.product[1] == channels:
+        return _folded(program, x, epsilon, moment=running, **affine)
     layout = {"inputs": channels, "positions": positions}
     work, channel_work = 2 * MOVE_WORK * x.size, 300 * channels
     if from_batch:
@@ -37,7 +44,6 @@ def batch_norm(
             Role.PREPARE,
             program.prepared(_COEFFICIENTS * channels),
         )
-    half = weights.value.size // 2
     program.add(
         "batch_norm_coefficients",
         role,
@@ -46,8 +52,7 @@ def batch_norm(
         moment=moments,
         mean=running if from_batch and momentum else None,
         y=coefficients,
-        weight=replace(weights.value, size=half),
-        bias=replace(weights.value, size=half, offset=weights.value.offset + half),
+        **affine,
     )
 
     def backward(dy: Buffer) -> None:
@@ -96,3 +101,32 @@ def batch_norm(
         y=program.rows(x.size),
     )
     return program.result(step, x.shape, backward if is_live(x, weights) else None)
+
+
+def _folded(program: Program, x: Tensor, epsilon: float, **operands: Buffer | None) -> Tensor:
+    """x, whose product now takes weights that have the normalisation in them."""
+    assert x.product
+    assert x.producer
+    (old, channels), x.product = x.product, None
+    size = old.size // program.itemsize
+    both = program.prepared(size + channels)
+    for step in program.steps:
+        for name in [name for name, buffer in step.operands.items() if buffer is old]:
+            step.operands[name] = replace(both, size=old.size)
+    options = {"inputs": channels, "positions": size // channels, "epsilon": epsilon}
+    old_bias = x.producer.operands.get("bias")
+    program.add(
+        "fold_batch_norm",
+        Role.FOLD,
+        MOVE_WORK * size,
+        options,
+        1,
+        x=old,
+        other=old_bias,
+        y=both,
+        **operands,
+    )
+    x.producer.operands["bias"] = replace(
+        both, size=both.size - old.size, offset=both.offset + old.size
+    )
+    return x

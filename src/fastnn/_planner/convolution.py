@@ -33,7 +33,9 @@ def convolution(
             filters.spread(dy, program.gradient_of(x))
 
     step = filters.apply(padded, program.rows(filters.positions * outputs), bias)
-    return program.result(step, shape, backward if is_live(x, weight, bias) else None)
+    y = program.result(step, shape, backward if is_live(x, weight, bias) else None)
+    y.product = weight.value, outputs
+    return y
 
 
 def transposed_convolution(

@@ -8,6 +8,8 @@ from .program import Program, Tensor, Weight
 from .schedule import RESIDENT_WEIGHT_BYTES
 from .steps import MOVE_WORK, Buffer, Role, Step
 
+MOST_DEPTH_SHARES = 4
+
 
 def dense(
     program: Program,
@@ -42,7 +44,16 @@ def dense(
             options["packed"] = True
         options["weight_row"], options["weight_column"] = steps[::-1] if across else steps
         options["skip_zeros"] = not program.cached
-        return program.add("matmul", Role.ROWS, work, options, 1, weight=matrix, **operands)
+        shares = 1 if small else _depth_shares(depth, program.batch_size)
+        if shares == 1:
+            return program.add("matmul", Role.ROWS, work, options, 1, weight=matrix, **operands)
+        slabs = program.fixed(shares * program.batch_size * columns)
+        step = program.add(
+            "matmul", Role.ROWS, work, options, weight=matrix, x=operands.pop("x"), y=slabs
+        )
+        step.shares, totals = shares, {"slabs": shares, "outputs": columns}
+        moves = MOVE_WORK * shares * columns
+        return program.add("sum_products", Role.ROWS, moves, totals, 1, x=slabs, **operands)
 
     def backward(dy: Buffer) -> None:
         if x.needs_gradient:
@@ -62,11 +73,19 @@ def dense(
         bias_gradient(program, dy, 1, outputs, bias)
 
     step = multiply(False, x=x.buffer, y=program.rows(outputs), bias=bias.value if bias else None)
-    return program.result(step, (outputs,), backward if is_live(x, weight, bias) else None)
+    y = program.result(step, (outputs,), backward if is_live(x, weight, bias) else None)
+    y.product = None if flipped else (weight.value, outputs)
+    return y
+
+
+def _depth_shares(depth: int, rows: int) -> int:
+    """Threads that split the depth each keep to their own weights, and to their own part of x. That
+    pays while their slabs are small beside the weights."""
+    return 1 << max(min(MOST_DEPTH_SHARES, depth // max(8 * rows, 64)).bit_length() - 1, 0)
 
 
 def _suits_dots(program: Program, inputs: int, outputs: int) -> bool:
     """Whether dot.h will take this product, and so wants the weights transposed."""
     lanes = isa.lanes(program.itemsize)
     narrow = outputs < 2 * lanes and 4 * outputs < 3 * (outputs + -outputs % lanes)
-    return narrow and inputs >= (2 if 2 * outputs < lanes else 32) * lanes
+    return narrow and inputs >= 4 * min(outputs, 8) * lanes

@@ -134,6 +134,34 @@ class Filters:
         }
 
 
+class FewInputs(Filters):
+    """Too few input channels to fill the vectors of the input gradient's product."""
+
+    def spread(self, dy: Buffer, dx: Buffer, bias: Weight | None = None) -> Step:
+        program, size = self.program, self.taps * self.inputs
+        pixels = (Axis(axis.outputs, axis.outputs, 1, 1, 1, 0, 0) for axis in self.axes)
+        patches = program.rows(self.positions * size)
+        program.add(
+            "convolve",
+            Role.ROWS,
+            self.positions * product_work(self.outputs, size),
+            {"inputs": self.outputs, "outputs": size, "groups": 1} | window_options(*pixels),
+            self.positions,
+            x=dy,
+            weight=packed(program, self.weight, 1, size, self.outputs, 1, True),
+            y=patches,
+        )
+        return program.add(
+            "sum_patches",
+            Role.ROWS,
+            8 * MOVE_WORK * self.positions * self.taps,
+            self._options(self.axes),
+            x=patches,
+            bias=bias.value if bias else None,
+            dx=dx,
+        )
+
+
 class Depthwise(Filters):
     family = "depthwise"
     reads_padding = False
@@ -196,6 +224,10 @@ def filters_for(
     if 1 < groups == inputs == outputs:
         return Depthwise(*arguments)
     direct = Filters(*arguments)
+    if groups == 1 and direct.taps > 1 and 4 * inputs <= 3 * isa.lanes(program.itemsize):
+        patches = direct.positions * direct.taps * inputs  # for one image
+        if patches <= max(1 << 18, 8 * direct.positions * outputs):
+            direct = FewInputs(*arguments)
     three_by_three = all((axis.taps, axis.stride, axis.dilation) == (3, 1, 1) for axis in axes)
     if (
         three_by_three

@@ -5,7 +5,10 @@ from typing import NamedTuple
 from .program import Program, Shape, Tensor
 from .steps import EXP_WORK, MOVE_WORK, Buffer, Role
 
-_CAN_RECTIFY = ("matmul", "convolve", "convolve_and_pool", "depthwise", "winograd", "add")
+_CAN_RECTIFY = {
+    *("matmul", "sum_products", "add"),
+    *("convolve", "convolve_and_pool", "sum_patches", "depthwise", "winograd"),
+}
 
 
 class Function(NamedTuple):

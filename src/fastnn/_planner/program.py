@@ -13,6 +13,7 @@ from .schedule import schedule
 from .steps import MOVE_WORK, Buffer, Per, Role, Step
 
 Shape = tuple[int, ...]
+_CACHED = Role.FOLD, Role.PREPARE
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +33,7 @@ class Tensor:
     needs_gradient: bool = False
     producer: Step | None = None
     source_step: Step | None = None  # the gather that can still standardise these values
+    product: tuple[Buffer, int] | None = None  # the weights that made it, and their last axis
     rectified: bool = False  # it came out of a ReLU
     gradient: Buffer | None = None
     gated: bool = False  # its consumer has applied that ReLU's gradient
@@ -139,13 +141,11 @@ class Program:
             )
 
     def compile(self, *, flush_subnormals: bool = False) -> Plan:
-        steps = [
-            step for step in _needed(self.steps) if not (self.cached and step.role is Role.PREPARE)
-        ]
+        steps = [step for step in _needed(self.steps) if not (self.cached and step.role in _CACHED)]
         return self._plan(steps, self.batch_size, flush_subnormals)
 
     def compile_cache(self) -> Plan:
-        return self._plan([step for step in self.steps if step.role is Role.PREPARE], 1, False)
+        return self._plan([step for step in self.steps if step.role in _CACHED], 1, False)
 
     def _plan(self, steps: list[Step], batch_size: int, flush_subnormals: bool) -> Plan:
         stages = schedule(steps, batch_size, self.itemsize)

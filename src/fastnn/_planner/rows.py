@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .program import Program, Shape, Tensor
-from .steps import CLOCK, MOVE_WORK, Buffer, Per, Role
+from .steps import CLOCK, MOVE_WORK, Buffer, Per, Role, Step
 from .window import Axis, window_options
 
 # The types that the kernels read as they are, in the order of `source_type` in kernel.h.
@@ -35,6 +35,13 @@ def gather(
     x = program.result(step, shape)
     x.source_step = step
     return x
+
+
+def skip_copy(program: Program, gathering: Step) -> None:
+    """Once its readers are known: if an unshuffled `gather` changes nothing, they read in place."""
+    if SOURCES[gathering.options["source"]] == program.dtype and "scale" not in gathering.operands:
+        program.steps.remove(gathering)
+        gathering.operands["y"].array = gathering.operands["x"].array
 
 
 def standardize(program: Program, x: Tensor, mean: Buffer, scale: Buffer) -> Tensor:
@@ -84,8 +91,15 @@ def augment(
 
 def watch_rows(program: Program, gathered: Tensor) -> Buffer:
     """NaN for each row that is not finite, and 0 for the others."""
-    assert gathered.source_step
-    poison = gathered.source_step.operands["poison"] = program.rows(1)
+    poison, size = program.rows(1), gathered.size
+    program.add(
+        "watch_rows",
+        Role.ROWS,
+        MOVE_WORK * size / 2,
+        {"inputs": size},
+        x=gathered.buffer,
+        poison=poison,
+    )
     return poison
 
 
@@ -99,6 +113,7 @@ def deliver(
 ) -> None:
     """Write x to the caller's array "y", with the optional scaling undone and bad rows poisoned."""
     size = math.prod(shape)
+    x.array = x.array or "y"
     program.add(
         "deliver",
         Role.ROWS,

@@ -20,7 +20,10 @@ SLAB_WORK = 200  # per value of its slabs, the least that makes a share worth su
 
 
 def schedule(steps: list[Step], rows: int, itemsize: int) -> list[Stage]:
-    stages = _side_by_side([step for step in steps if step.role is Role.PREPARE], rows)
+    def stage_of(role: Role) -> list[Stage]:
+        return _side_by_side([step for step in steps if step.role is role], rows)
+
+    stages = stage_of(Role.FOLD) + stage_of(Role.PREPARE)
     run: list[Step] = []  # steps that blocks of rows go through together
     waiting: list[Step] = []  # sums over the whole batch, which follow the run
 
@@ -42,9 +45,9 @@ def schedule(steps: list[Step], rows: int, itemsize: int) -> list[Stage]:
             run.append(step)
         elif step.role in (Role.ROWS, Role.BARRIER):
             end_run()
-            stages.extend(_side_by_side([step], rows))
+            stages.extend(_side_by_side([step], rows, step.shares))
     end_run()
-    return stages + _side_by_side([step for step in steps if step.role is Role.LAST], rows)
+    return stages + stage_of(Role.LAST)
 
 
 def sums_in_one_piece(step: Step, rows: int, itemsize: int) -> bool:
@@ -67,7 +70,8 @@ def _too_few_rows(step: Step, rows: int) -> bool:
 def _needs_own_stage(step: Step, rows: int) -> bool:
     weight = step.operands.get("weight")
     large = weight is not None and weight.per is Per.CALL and weight.size > RESIDENT_WEIGHT_BYTES
-    return (large and step.positions < AMPLE_POSITIONS) or _too_few_rows(step, rows)
+    rarely_used = large and step.positions < AMPLE_POSITIONS
+    return rarely_used or step.shares > 1 or _too_few_rows(step, rows)
 
 
 def _suits_slabs(step: Step, rows: int) -> bool:

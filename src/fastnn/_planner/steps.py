@@ -46,6 +46,7 @@ def clock_for(
 
 
 class Role(Enum):
+    FOLD = auto()  # makes weights from others, for a cache
     PREPARE = auto()  # depends on the weights alone
     ROWS = auto()  # treats each row by itself
     SUM = auto()  # sums over the rows into `dweight`
@@ -64,6 +65,7 @@ class Step:
     options: dict[str, Any] = field(default_factory=dict)
     positions: int = 1  # how many times one row meets each weight
     whole_batch: bool = False  # a sum that is too dear to repeat for every block of rows
+    shares: int = 1  # of a step over rows that splits its own sums, and so needs its own stage
     merger: str = "sum_slabs"  # the kernel that combines a sum's slabs
 
 

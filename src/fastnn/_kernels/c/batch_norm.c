@@ -61,7 +61,7 @@ static void batch_moments(const task *t) {
             for (isize j = 0; j < f.channels; j++) {
                 double mean = (*totals)[0][j] / count,
                        variance = (*totals)[1][j] / count - mean * mean;
-                if (mean * mean <= 64 * variance && variance < INFINITY) {
+                if (mean * mean <= 16 * variance && variance < INFINITY) {
                     mean += origin[f.first + j];
                 } else { /* the origin was an outlier, or the squares overflowed */
                     moments_in_doubles(l->x + f.first + j, run, channels, &mean, &variance);
@@ -117,6 +117,29 @@ static void batch_norm_coefficients(const task *t) {
         running[c] += share * (moments[c] - running[c]);
         running[channels + c] +=
             share * (moments[channels + c] * count / (count - 1) - running[channels + c]);
+    }
+}
+
+/* y = a product's weights x (positions, inputs), and then its bias, made from the optional `other`,
+ * such that it gives what normalising by `moment` would. */
+static void fold_batch_norm(const task *t) {
+    const isize channels = t->options->inputs, lines = t->options->positions;
+    const double *moments = t->arrays.moment;
+    const real *x = t->arrays.x, *old_bias = t->arrays.other;
+    const real *weight = t->arrays.weight, *bias = t->arrays.bias;
+    real *y = t->arrays.y;
+    double *factors = t->scratch;
+    const range own = part_of(t, channels, LANES);
+    for (isize left = own.begin; left < own.end; left += CHANNEL_SPAN) {
+        const isize right = min(left + CHANNEL_SPAN, own.end);
+        for (isize c = left; c < right; c++) {
+            const double offset = (old_bias ? old_bias[c] : 0) - moments[c];
+            factors[c - left] = weight[c] / sqrt(moments[channels + c] + t->options->epsilon);
+            y[lines * channels + c] = offset * factors[c - left] + bias[c];
+        }
+        for (isize at = 0; at < lines * channels; at += channels) {
+            for (isize c = left; c < right; c++) y[at + c] = x[at + c] * factors[c - left];
+        }
     }
 }
 

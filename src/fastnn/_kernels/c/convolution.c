@@ -42,7 +42,7 @@ static void convolve(const task *t) {
                  .k = o->height.taps * o->width.taps * in,
                  .a_rows = window_corners(o, o->height.outputs, o->width.outputs),
                  .a_depth = window_values(o),
-                 .packed = true,
+                 .packed = o->height.taps * o->width.taps * in,
                  .c_rows = evenly(o->outputs)};
     for (isize group = 0; group < o->groups; group++) {
         p.a = (const real *)t->arrays.x + group * in;
@@ -101,7 +101,7 @@ static void spread_taps(const task *t, range images, range lines) {
                      .k = out,
                      .a_rows = nested(dy_image, height, dy_line, width, o->outputs),
                      .a_depth = evenly(1),
-                     .packed = true,
+                     .packed = out,
                      .c_rows = window_corners(o, height, width),
                      .then.accumulate = true};
         for (isize group = 0; group < o->groups; group++) {

@@ -1,73 +1,56 @@
 /* Dense layers and plain matrix products. */
 #include "multiply.h"
+#include "slabs.h"
 #include "sparse.h"
-#include "update.h"
 
 /* y (rows, outputs) = x (rows, inputs) · weight + bias, with the options' strides; then the
- * optional ReLU or gate. Shares split the inputs. With the weight transposed, this is also a dense
- * layer's input gradient. */
+ * optional ReLU or gate. With the weight transposed, this is also a dense layer's input gradient.
+ * Shares split the inputs, and y then holds a slab for each, for sum_products. */
 static void matmul(const task *t) {
     const step_options *o = t->options;
     const range depth = split(o->inputs, t->share, t->shares);
     const isize m = t->rows, k = depth.end - depth.begin, n = o->outputs;
-    const real *a = (const real *)t->arrays.x + depth.begin * o->x_column;
-    const real *b = (const real *)t->arrays.weight + depth.begin * o->weight_row;
-    const epilogue then = {
-        .bias = t->share ? NULL : t->arrays.bias, .rectify = o->rectify, .gate = t->arrays.gate};
-
-    const matrix left = {a, o->x_row, o->x_column}, right = {b, o->weight_row, o->weight_column};
-    product p = plain_product(m, k, n, left, right, t->arrays.y);
-    /* One row of results is its own transpose, and so can be had by dot products. */
-    if (m == 1 && right.column_step != 1 && !o->packed && !then.bias) {
-        p = plain_product(n, k, 1, transposed(right), transposed(left), t->arrays.y);
+    const matrix x = {t->arrays.x, o->x_row, o->x_column};
+    const matrix weight = {t->arrays.weight, o->weight_row, o->weight_column};
+    const matrix left = from_corner(x, 0, depth.begin), right = from_corner(weight, depth.begin, 0);
+    real *y = (real *)t->arrays.y + t->share * m * n;
+    product p = plain_product(m, k, n, left, right, y);
+    if (o->packed) {
+        p.a = x.data, p.b.data = weight.data, p.a_skip = depth.begin;
+        p.packed = o->inputs, p.stream_b = false;
+    } else if (m == 1 && right.column_step != 1 && !t->arrays.bias) {
+        /* One row of results is its own transpose, and so can be had by dot products. */
+        p = plain_product(n, k, 1, transposed(right), transposed(left), y);
     }
-    p.packed = o->packed;
-    p.then = then;
+    /* More rows than this repay waiting for B, and the CPU fetches other layouts by itself. */
+    p.fetch_b = o->inputs * n * REAL_BYTES >= BEYOND_CACHE && m > 16 && m <= 64 && !o->packed &&
+                right.column_step == 1;
+    p.then = (epilogue){.bias = t->arrays.bias, .rectify = o->rectify, .gate = t->arrays.gate};
     if (o->skip_zeros && sparse_density(left, m, k, n) < SPARSE_ENOUGH) {
-        multiply_sparse(&p, false, t->part, t->parts, t->scratch, store_cell, &p);
+        multiply_sparse(&p, false, t->part, t->parts, t->scratch);
     } else {
         multiply(&p, t->part, t->parts, t->scratch);
     }
 }
 
-typedef struct {
-    update_rule rule;
-    isize outputs;
-} dense_update;
-
-static void update_cell(const void *context, cell gradient) {
-    const dense_update *u = context;
-    for (isize i = 0; i < gradient.rows; i++) {
-        const isize first = (gradient.top + i) * u->outputs + gradient.left;
-        update_span(&u->rule, gradient.sums + i * gradient.step, first, gradient.columns,
-                    4 * u->outputs);
-    }
-}
-
-/* Piece `part` of a plain product, handed to `sink` a cell at a time. */
-static void multiply_by_cells(const product *p, const task *t, cell_sink sink,
-                              const void *context) {
-    enum { CELL_ROWS = 2 * ROW_BLOCK, CELL_COLUMNS = 1024 / REAL_BYTES };
-    struct {
-        multiply_scratch multiply;
-        real sums[CELL_ROWS * CELL_COLUMNS];
-    } *scratch = t->scratch;
-    _Static_assert(sizeof(*scratch) <= SCRATCH_BYTES, "a cell must fit the scratch");
-    const piece own = piece_of(p, t->part, t->parts);
-    const isize height = even_block(own.rows.end - own.rows.begin, CELL_ROWS);
-    const isize width =
-        even_block(own.panels.end - own.panels.begin, CELL_COLUMNS / PANEL - 1) * PANEL;
-    const matrix a = {p->a, p->a_rows.inner_step, p->a_depth.inner_step};
-    for (isize top = own.rows.begin; top < own.rows.end; top += height) {
-        for (isize left = own.columns.begin, columns; left < own.columns.end; left += columns) {
-            const isize rows = min(height, own.rows.end - top);
-            columns = own.columns.end - left <= width + LANES ? own.columns.end - left : width;
-            const product q = plain_product(rows, p->k, columns, from_corner(a, top, 0),
-                                            from_corner(p->b, 0, left), scratch->sums);
-            multiply_panels(&q, false, (range){0, rows}, (range){0, count_panels(columns)},
-                            &scratch->multiply);
-            sink(context, (cell){scratch->sums, columns, top, left, rows, columns});
-        }
+/* y = the sum of the `slabs` that matmul left in x, plus the bias; then the optional ReLU or gate.
+ */
+static void sum_products(const task *t) {
+    const isize n = t->options->outputs, slabs = t->options->slabs, slab = t->batch_rows * n;
+    const real *x = (const real *)t->arrays.x + t->first_row * n;
+    const product p = {
+        .n = n,
+        .c = t->arrays.y,
+        .then = {.bias = t->arrays.bias, .rectify = t->options->rectify, .gate = t->arrays.gate}};
+    enum { SPAN = 1024 };
+    const isize spans = ceil_div(n, SPAN);
+    const range own = part_of(t, t->rows * spans, 1);
+    real *sums = t->scratch;
+    for (isize i = own.begin; i < own.end; i++) {
+        const isize row = i / spans, left = i % spans * SPAN, columns = min(SPAN, n - left);
+        EACH_VECTOR(j, count, 0, columns,
+                    store(sums + j, sum_of_slabs(x + row * n + left + j, slabs, slab, count)));
+        finish_cell(&p, (cell){sums, 0, row, left, 1, columns});
     }
 }
 
@@ -87,15 +70,10 @@ static void dense_weight_gradient(const task *t) {
     /* Using dy's zeros costs a transposition, which is worth a few terms. */
     const real dy_density =
         skip_zeros ? sparse_density(transposed(right), outputs, k, inputs) + 4.0 / max(k, 1) : 1;
-    const bool sparse = x_density < SPARSE_ENOUGH || dy_density < SPARSE_ENOUGH,
-               flipped = dy_density < x_density;
-    if (t->arrays.clock) {
-        p.whole_rows = true;
-        const dense_update u = {rule_for(t), outputs};
-        if (sparse) multiply_sparse(&p, flipped, t->part, t->parts, t->scratch, update_cell, &u);
-        else multiply_by_cells(&p, t, update_cell, &u);
-    } else if (sparse) {
-        multiply_sparse(&p, flipped, t->part, t->parts, t->scratch, store_cell, &p);
+    update_rule rule;
+    if (t->arrays.clock) rule = rule_for(t), p.update = &rule;
+    if (x_density < SPARSE_ENOUGH || dy_density < SPARSE_ENOUGH) {
+        multiply_sparse(&p, dy_density < x_density, t->part, t->parts, t->scratch);
     } else {
         multiply(&p, t->part, t->parts, t->scratch);
     }

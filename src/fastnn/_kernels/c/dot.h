@@ -2,13 +2,15 @@
  * along the depth instead. */
 #pragma once
 
-#include "product.h"
+#include "braid.h"
 
 enum { DOT_ROWS = 4, DOT_COLUMNS = 3 };
 
 INLINE bool suits_dots(const product *p) {
-    const isize run = min(p->k, p->a_depth.inner);
+    const isize run = depth_run(p);
     if (p->a_depth.inner_step != 1 || !is_narrow(p->n)) return false;
+    /* Each dot ends in a sum across lanes, which a short one does not repay. */
+    if (braid_width(p) > 1 && p->k < 4 * LANES * p->n) return false;
     /* A small saving repays neither short runs nor transposing B for a few rows. */
     const bool b_is_cheap = !p->packed && (p->b.row_step == 1 || p->m >= 256);
     return (p->n == 1 || 2 * p->n < LANES) ? run >= 2 * LANES : run >= 32 * LANES && b_is_cheap;
@@ -51,7 +53,7 @@ INLINE void finish_dots(const epilogue *then, const real *sums, isize n, real *c
 }
 
 static void multiply_by_dots(const product *p, range rows, multiply_scratch *scratch) {
-    const matrix b = p->packed ? (matrix){p->b.data, LANES, 1} : p->b;
+    const matrix b = narrow_b(p);
     const isize depth_block = even_block(p->k, DOT_DEPTH), run = p->a_depth.inner;
     for (isize k = 0; k < p->k; k += depth_block) {
         const isize depth = min(depth_block, p->k - k), start = p->a_skip + k;

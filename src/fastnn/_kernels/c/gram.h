@@ -19,8 +19,7 @@ static void add_upper_product(const task *t, const real *a, const real *b, isize
     p.c_rows = evenly(c_step), p.then.accumulate = p.upper = true;
     p.in_cache = depth * step * REAL_BYTES <= 128 * 1024;
     if (rows.begin == rows.end) return;
-    multiply_panels(&p, false, rows, (range){min(rows.begin / PANEL, panels - 1), panels},
-                    t->scratch);
+    multiply_panels(&p, rows, (range){min(rows.begin / PANEL, panels - 1), panels}, t->scratch);
 }
 
 /* y (inputs, inputs) += xᵀ·other, on and above the diagonal. The rows of all three are x_row apart.

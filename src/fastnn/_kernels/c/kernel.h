@@ -81,6 +81,7 @@ typedef struct {
     step_arrays arrays; /* already moved to this task's first row and slab */
     const step_options *options;
     isize first_row, rows, batch_rows;
+    isize later_rows; /* after these, in this batch and the rest of the call's */
     isize share, shares;
     isize part, parts;
     bool accumulate; /* the slab already holds earlier rows' terms */

@@ -1,10 +1,9 @@
-/* Matrix products: cache blocking around the tile, and the split between threads.
- *
- * The depth is summed in blocks whose length follows from the whole product's shape, so the bits
- * do not depend on the split and rounding errors do not pile up. */
+/* Matrix products: the loops around the tile, and the choice of method. */
 #pragma once
 
+#include "blocking.h"
 #include "dot.h"
+#include "lookahead.h"
 
 /* Like multiply_block, without the tiles that lie below C's diagonal. The block starts at `top`. */
 static void multiply_upper_block(block s, isize top) {
@@ -19,85 +18,117 @@ static void multiply_upper_block(block s, isize top) {
     }
 }
 
-/* With `stream`, a wide B that meets few rows is read once, in place, a few of its rows at a time.
- */
-static void multiply_panels(const product *p, bool stream, range rows, range panels,
-                            multiply_scratch *scratch) {
-    const isize m = rows.end - rows.begin;
-    /* A transposed A may be copied, and with shallow blocks many rows of the copy can be kept. */
-    const isize depth_block = even_block(
-        p->k, stream ? 16 : DEPTH_BLOCK / (is_transposed(p) && p->n > 8 * PANEL ? 2 : 1));
-    const isize panel_block = even_block(panels.end - panels.begin, B_BLOCK / PANEL / depth_block);
+/* Like multiply_block, with a turn of the lookahead before each tile. With a `rule`, each tile's
+ * sums update their weights at once. The block starts at `top`, and C's rows are n long. */
+static void multiply_in_turns(block s, lookahead *ahead, const update_rule *rule, isize top,
+                              isize n) {
+    enum { WIDTH = MAX_VECTORS * LANES };
+    static const isize HELD_ROWS[MAX_ROWS] = {0,         WIDTH,     2 * WIDTH, 3 * WIDTH,
+                                              4 * WIDTH, 5 * WIDTH, 6 * WIDTH, 7 * WIDTH};
+    _Alignas(vec) real held[MAX_ROWS * WIDTH];
+    const isize vectors = ceil_div(s.columns, LANES), panels = s.panels, left = s.first_column;
+    const bool hold = rule && !s.then.accumulate; /* C is then never touched */
+    const real *b = s.b;
+    s.panels = 1;
+    if (hold) s.c = held, s.c_rows = HELD_ROWS;
+    for (isize row = top, rows; row < top + s.rows; row += rows) {
+        rows = next_rows(top + s.rows - row, tile_rows(vectors));
+        for (isize panel = 0; panel < panels; panel++) {
+            const isize column = left + panel * PANEL;
+            s.b = b + panel * s.b_panel, s.first_column = hold ? 0 : column;
+            take_turn(ahead);
+            tile_for(rows, vectors)(&s, 0);
+            if (!rule) continue;
+            const real *sums = s.c + s.c_rows[0] + s.first_column;
+            update_cell(rule, (cell){sums, hold ? WIDTH : n, row, column, rows, s.columns}, n,
+                        rows * n);
+        }
+        s.a_rows += rows, s.c_rows += hold ? 0 : rows;
+    }
+}
 
-    /* Rows of B that lie close together are not worth copying, unless many tiles would make
-     * unaligned loads of them. */
-    const bool b_is_aligned =
-        ((uintptr_t)p->b.data | p->b.row_step * REAL_BYTES) % VECTOR_BYTES == 0;
-    const bool b_is_compact =
-        __builtin_labs(p->b.row_step) * REAL_BYTES <= 256 && (b_is_aligned || m <= 48);
-    const bool b_in_place =
-        p->b.column_step == 1 && p->n >= LANES && (b_is_compact || stream || p->in_cache);
-    const bool pack_b = !p->packed && !b_in_place;
-    const bool pack_a = is_transposed(p) && !p->in_cache && panel_block > 1 &&
-                        p->a_depth.inner_step * REAL_BYTES * depth_block > 16384;
+/* How many tiles so many rows have in the block's full panels. */
+INLINE isize count_turns(const product *p, isize rows, b_block b) {
+    return ceil_div(rows, tile_rows(PANEL_VECTORS)) * max(1, count_full_panels(p->n, b.panels));
+}
 
-    /* A copy of B should serve many rows; otherwise a few rows' results stay in cache. */
-    const isize across = ceil_div(panels.end - panels.begin, panel_block);
-    const isize down = max(1, ceil_div(p->k, depth_block));
-    const isize strips = ROW_BLOCK / LANES * strip_size(depth_block);
-    const bool keep_a = pack_a && across > 1 && !p->upper;
-    const isize row_span = keep_a   ? even_block(m, A_BLOCK / strips * ROW_BLOCK)
-                           : pack_b ? even_block(m, 32 * ROW_BLOCK)
-                                    : 2 * ROW_BLOCK;
-    for (isize top = rows.begin; top < rows.end; top += row_span) {
-        const isize bottom = min(top + row_span, rows.end);
-        /* B's blocks go down its depth first, unless a copy of A can serve a whole line of them. */
-        for (isize i = 0; i < across * down; i++) {
-            const isize left = panels.begin + (keep_a ? i % across : i / down) * panel_block;
-            const isize right = min(left + panel_block, panels.end);
-            const isize k = (keep_a ? i / across : i % down) * depth_block;
-            const isize depth = min(depth_block, p->k - k);
-            matrix b = p->b;
-            if (!p->packed) b.data += k * b.row_step;
-            if (pack_b) pack_panels(b, depth, p->n, (range){left, right}, scratch->b);
-            list_offsets(&p->a_depth, p->a_skip + k, depth, scratch->a_depth);
+static void look_at_b(lookahead *ahead, const product *p, b_block b, isize turns) {
+    const range columns = columns_of(p->n, b.panels);
+    look_at(ahead, from_corner(p->b, b.k, columns.begin).data, b.depth, columns.end - columns.begin,
+            p->b.row_step, turns);
+}
+
+/* Looks at the weights and moments that lie some way below those that `rows` will update. */
+static void look_at_weights(lookahead *ahead, const product *p, range rows, b_block b) {
+    const range columns = columns_of(p->n, b.panels);
+    const isize top = rows.begin + 2 * MAX_ROWS, count = min(rows.end - rows.begin, p->m - top);
+    const real *arrays[] = {p->update->weight, p->update->moment, p->update->square};
+    ahead->count = 0;
+    for (int i = 0; i < 3 && arrays[i] && count > 0 && p->m * p->n * REAL_BYTES >= BEYOND_CACHE / 2;
+         i++) {
+        look_at(ahead, arrays[i] + top * p->n + columns.begin, count, columns.end - columns.begin,
+                p->n, count_turns(p, count, b));
+    }
+}
+
+/* Takes the rows of `s`, which start at `top`, through a block of B. */
+static void multiply_across(const product *p, const blocking *cut, b_block b, block s, isize top,
+                            lookahead *ahead, const real *copy_of_b) {
+    const update_rule *rule = b.k + b.depth == p->k ? p->update : NULL;
+    if (rule) look_at_weights(ahead, p, (range){top, top + s.rows}, b);
+    /* The full panels together, then the last one if its width differs. */
+    for (isize panel = b.panels.begin; panel < b.panels.end; panel += s.panels) {
+        s.panels = max(1, count_full_panels(p->n, (range){panel, b.panels.end}));
+        if (p->packed) {
+            select_packed_panel(&s, p->b.data, p->packed, p->n, panel);
+            s.b += (p->a_skip + b.k) * s.b_depth;
+        } else if (cut->pack_b) {
+            select_packed_panel(&s, copy_of_b, b.depth, p->n - b.panels.begin * PANEL,
+                                panel - b.panels.begin);
+            s.first_column = panel * PANEL;
+        } else {
+            select_plain_panel(&s, from_corner(p->b, b.k, 0).data, p->b.row_step, p->n, panel);
+        }
+        if (p->upper) multiply_upper_block(s, top);
+        else if (rule || p->fetch_b) multiply_in_turns(s, ahead, rule, top, p->n);
+        else multiply_block(&s);
+    }
+}
+
+static void multiply_panels(const product *p, range rows, range panels, multiply_scratch *scratch) {
+    const blocking cut = blocking_for(p, rows.end - rows.begin, panels.end - panels.begin);
+    for (isize top = rows.begin; top < rows.end; top += cut.rows) {
+        const isize bottom = min(top + cut.rows, rows.end);
+        for (isize i = 0; i < cut.across * cut.down; i++) {
+            const b_block b = block_of_b(p, &cut, panels, i);
+            lookahead ahead;
+            ahead.count = 0;
+            if (p->fetch_b && i + 1 < cut.across * cut.down)
+                look_at_b(&ahead, p, block_of_b(p, &cut, panels, i + 1),
+                          count_turns(p, bottom - top, b));
+            if (cut.pack_b)
+                pack_panels(from_corner(p->b, b.k, 0), b.depth, p->n, b.panels, scratch->b);
+            list_offsets(&p->a_depth, p->a_skip + b.k, b.depth, scratch->a_depth);
 
             for (isize row = top; row < bottom; row += ROW_BLOCK) {
-                if (p->upper && row >= right * PANEL + LANES) break;
+                if (p->upper && row >= b.panels.end * PANEL + LANES) break;
                 block s;
-                s.rows = min(ROW_BLOCK, bottom - row), s.depth = depth;
+                s.rows = min(ROW_BLOCK, bottom - row), s.depth = b.depth;
                 s.a = p->a, s.a_rows = scratch->a_rows, s.a_depth = scratch->a_depth;
-                s.c = p->c, s.c_rows = scratch->c_rows, s.then = epilogue_at(p, k, depth);
+                s.c = p->c, s.c_rows = scratch->c_rows, s.then = epilogue_at(p, b.k, b.depth);
                 list_offsets(&p->a_rows, row, s.rows, scratch->a_rows);
                 list_offsets(&p->c_rows, row, s.rows, scratch->c_rows);
-                if (pack_a) {
-                    real *copy = scratch->a + (keep_a ? (row - top) / ROW_BLOCK * strips : 0);
-                    if (!keep_a || left == panels.begin) pack_strips(&s, copy);
+                if (cut.pack_a) {
+                    real *copy =
+                        scratch->a + cut.keep_a * (row - top) / LANES * strip_size(cut.depth);
+                    if (!cut.keep_a || b.panels.begin == panels.begin) pack_strips(&s, copy);
                     select_strips(&s, copy, scratch->strip_rows, scratch->strip_depth);
                 }
-
-                /* The full panels together, then the last one if its width differs. */
-                for (isize panel = left; panel < right; panel += s.panels) {
-                    s.panels = max(1, count_full_panels(p->n, (range){panel, right}));
-                    if (p->packed) {
-                        select_packed_panel(&s, b.data, p->k, p->n, panel);
-                        s.b += k * s.b_depth;
-                    } else if (pack_b) {
-                        select_packed_panel(&s, scratch->b, depth, p->n - left * PANEL,
-                                            panel - left);
-                        s.first_column = panel * PANEL;
-                    } else {
-                        select_plain_panel(&s, b.data, b.row_step, p->n, panel);
-                    }
-                    if (p->upper) multiply_upper_block(s, row);
-                    else multiply_block(&s);
-                }
+                multiply_across(p, &cut, b, s, row, &ahead, scratch->b);
             }
         }
     }
 }
-
-INLINE bool is_even(const walk *w) { return w->inner == PTRDIFF_MAX; }
 
 /* Whether C is narrow and A's rows are neighbours, so that Cᵀ = Bᵀ·Aᵀ would fill the vectors. */
 INLINE bool suits_flipping(const product *p) {
@@ -113,9 +144,10 @@ static void multiply_flipped(const product *p, range rows, multiply_scratch *scr
     for (isize top = rows.begin; top < rows.end; top += span) {
         const isize count = min(span, rows.end - top);
         const matrix a_transposed = {p->a + top + p->a_skip * a_step, a_step, 1};
-        const product flipped =
+        product flipped =
             plain_product(p->n, p->k, count, transposed(p->b), a_transposed, scratch->flipped_c);
-        multiply_panels(&flipped, true, (range){0, p->n}, (range){0, count_panels(count)}, scratch);
+        flipped.stream_b = true;
+        multiply_panels(&flipped, (range){0, p->n}, (range){0, count_panels(count)}, scratch);
         store_transposed(scratch->flipped_c, p->n, count, count, p->c + top * c_step, c_step,
                          p->then.accumulate);
     }
@@ -126,13 +158,15 @@ static void multiply(const product *p, isize part, isize parts, void *scratch) {
     const piece own = piece_of(p, part, parts);
     const range rows = own.rows;
     if (rows.begin == rows.end || p->n == 0) return;
-    if (suits_dots(p)) {
+    if (p->update) {
+        multiply_panels(p, rows, own.panels, scratch);
+    } else if (suits_dots(p)) {
         multiply_by_dots(p, rows, scratch);
+    } else if (braid_width(p) > 1) {
+        multiply_by_braids(p, rows, scratch);
     } else if (suits_flipping(p)) {
         multiply_flipped(p, rows, scratch);
     } else {
-        const bool stream =
-            !p->packed && !p->in_cache && p->b.column_step == 1 && p->m <= 16 && p->n > 4 * PANEL;
-        multiply_panels(p, stream, rows, own.panels, scratch);
+        multiply_panels(p, rows, own.panels, scratch);
     }
 }

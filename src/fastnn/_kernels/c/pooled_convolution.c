@@ -27,7 +27,7 @@ INLINE void sum_halved_tile(const int rows, const int vectors, const block *s,
     for (const isize *k = s->a_depth, *end = k + s->depth; k < end; k++, b += vectors * LANES) {
         vec right[MAX_VECTORS];
         FOR_UNROLLED (int j = 0; j < last; j++) right[j] = load(b + j * LANES);
-        right[last] = load_half_twice(b + last * LANES + LANES / 2);
+        right[last] = load_repeated(b + last * LANES + LANES / 2, LANES / 2);
         FOR_UNROLLED (int i = 0; i < rows; i += 2) {
             const vec even = splat(a[i][*k]), odd = splat(a[i + 1][*k]);
             FOR_UNROLLED (int j = 0; j < last; j++) {

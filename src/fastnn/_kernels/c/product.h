@@ -2,14 +2,8 @@
 #pragma once
 
 #include "pack.h"
+#include "update.h"
 #include "walk.h"
-
-/* Finished sums for a rectangle of C. */
-typedef struct {
-    const real *sums;
-    isize step; /* between their rows */
-    isize top, left, rows, columns;
-} cell;
 
 /* C (m × n) = A (m × k) · B (k × n) */
 typedef struct {
@@ -18,14 +12,15 @@ typedef struct {
     walk a_rows, a_depth;
     isize a_skip; /* A's depth starts this far along its walk */
     matrix b;
-    bool packed; /* b.data is all of B as pack_panels leaves it */
-    bool
-        whole_rows; /* threads should not share C's rows, whose cache lines they would fight over */
-    bool in_cache;  /* A and B are, and are aligned, so that copies would gain nothing */
-    bool upper;     /* only C's upper triangle is wanted */
+    isize packed;  /* unless 0, b.data is from pack_panels, this deep, and a_skip applies to it */
+    bool stream_b; /* B meets few rows, so it is read once, in place, a few rows at a time */
+    bool fetch_b;  /* B's rows are beyond the caches, so each block is fetched during the last */
+    bool in_cache; /* A and B are, and are aligned, so that copies would gain nothing */
+    bool upper;    /* only C's upper triangle is wanted */
     real *c;
     walk c_rows;
     epilogue then;
+    const update_rule *update; /* if any, C is a dense gradient, which is used and not kept */
 } product;
 
 enum {
@@ -39,7 +34,7 @@ enum {
 };
 
 typedef struct {
-    real b[B_BLOCK + DEPTH_BLOCK * LANES];
+    _Alignas(vec) real b[B_BLOCK + DEPTH_BLOCK * LANES];
     real a[A_BLOCK];
     real flipped_c[2 * LANES * FLIPPED_ROWS];
     isize a_depth[DEPTH_BLOCK], a_rows[ROW_BLOCK], c_rows[ROW_BLOCK];
@@ -50,6 +45,11 @@ _Static_assert(sizeof(multiply_scratch) <= SCRATCH_BYTES, "the blocks must fit t
 
 /* Whether n columns would leave a quarter or more of the tile's lanes empty. */
 INLINE bool is_narrow(isize n) { return n < 2 * LANES && 4 * n < 3 * ceil_div(n, LANES) * LANES; }
+
+/* B, when it is at most one vector wide. */
+INLINE matrix narrow_b(const product *p) {
+    return p->packed ? (matrix){p->b.data + p->a_skip * LANES, LANES, 1} : p->b;
+}
 
 /* The length of equal blocks, none over `most`, that cover `total`. */
 INLINE isize even_block(isize total, isize most) {
@@ -65,6 +65,7 @@ INLINE product plain_product(isize m, isize k, isize n, matrix a, matrix b, real
                      .a_rows = evenly(a.row_step),
                      .a_depth = evenly(a.column_step),
                      .b = b,
+                     .stream_b = b.column_step == 1 && m <= 16 && n > 4 * PANEL,
                      .c = c,
                      .c_rows = evenly(n)};
 }
@@ -85,7 +86,8 @@ INLINE bool is_transposed(const product *p) {
 /* How many ways to cut the columns, so that `parts` pieces read as little as possible. */
 static isize column_cuts(const product *p, isize parts) {
     const isize panels = count_panels(p->n);
-    if (p->whole_rows && p->m >= 2 * LANES * parts) return 1;
+    /* Threads that shared a row of weights would fight over its cache lines. */
+    if (p->update && p->m >= 2 * LANES * parts) return 1;
     isize best = 1;
     double least = INFINITY;
     for (isize cuts = 1; cuts <= min(parts, panels); cuts++) {
@@ -110,6 +112,5 @@ INLINE piece piece_of(const product *p, isize part, isize parts) {
     if (parts == 1) return (piece){{0, p->m}, {0, panels}, {0, p->n}};
     const isize cuts = column_cuts(p, parts), row_cuts = parts / cuts;
     const range own = split(panels, part / row_cuts, cuts);
-    const range columns = {own.begin * PANEL, own.end == panels ? p->n : own.end * PANEL};
-    return (piece){split(p->m, part % row_cuts, row_cuts), own, columns};
+    return (piece){split(p->m, part % row_cuts, row_cuts), own, columns_of(p->n, own)};
 }

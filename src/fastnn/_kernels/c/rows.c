@@ -20,14 +20,15 @@ INLINE void gather_from(const source_type source, const task *t) {
     const double *scale = repeated(t->arrays.scale, channels, span, scale_room);
     const int64_t *index = t->arrays.index;
     const char *rows = t->arrays.x;
-    real *poison = t->arrays.poison;
     const range own = part_of(t, t->rows, 1);
-    /* Shuffled rows come from far away, so ask for the starts of the next few early. */
-    const isize fetch = min(size * item, 1024), ahead = 1 + 2048 / max(fetch, 64);
+    /* Shuffled rows come from far away, so ask for the starts of the next few early, even
+     * if they are another batch's. */
+    const isize fetch = min(size * item, 1024), ahead = 1 + 4096 / max(fetch, 64);
+    const isize last = t->rows + t->later_rows;
     for (isize row = own.begin, fetched = row; row < own.end; row++) {
         const char *x = rows + (index ? index[row] : row) * size * item;
         real *restrict y = (real *)t->arrays.y + row * size;
-        for (; index && fetched < min(own.end, row + ahead); fetched++) {
+        for (; index && fetched < min(last, row + ahead); fetched++) {
             const char *next = rows + index[fetched] * size * item;
             for (isize i = 0; i < fetch + 63; i += 64) __builtin_prefetch(next + i);
         }
@@ -44,18 +45,12 @@ INLINE void gather_from(const source_type source, const task *t) {
                 }
             }
         }
-        if (poison) {
-            ivec bad = {0};
-            EACH_VECTOR(i, n, 0, size, bad |= load_some(y + i, n) * 0 != 0);
-            poison[row] = lane_sum((vec)bad)[0];
-        }
     }
 }
 
 /* y = (x - mean)·scale, both optional and per channel, for the rows of x that `index` names, or
  * else in order. x is of type `source`, and the arithmetic is in doubles, so that a large offset
- * does not cost a float32 network its digits. `poison` gets NaN for a row of y that is not finite,
- * and otherwise 0. */
+ * does not cost a float32 network its digits. */
 static void gather(const task *t) {
     switch (t->options->source) {
     case SOURCE_UINT8: gather_from(SOURCE_UINT8, t); break;
@@ -64,8 +59,30 @@ static void gather(const task *t) {
     }
 }
 
+/* NaN if any of the values is not finite, and otherwise 0. */
+static real poison_of(const real *x, isize size) {
+    vec zeros[4] = {0};
+    isize i = 0;
+    for (; i + 4 * LANES <= size; i += 4 * LANES) {
+        FOR_UNROLLED (int j = 0; j < 4; j++) zeros[j] += load(x + i + j * LANES) * 0;
+    }
+    EACH_VECTOR(j, n, i, size, zeros[0] += load_some(x + j, n) * 0);
+    return lane_sum((zeros[0] + zeros[1]) + (zeros[2] + zeros[3]))[0];
+}
+
+/* poison (rows) = that of each row of x. */
+static void watch_rows(const task *t) {
+    const isize size = t->options->inputs;
+    const range own = part_of(t, t->rows, 1);
+    const real *x = t->arrays.x;
+    real *poison = t->arrays.poison;
+    const bool clean = poison_of(x + own.begin * size, (own.end - own.begin) * size) == 0;
+    for (isize row = own.begin; row < own.end; row++)
+        poison[row] = clean ? 0 : poison_of(x + row * size, size);
+}
+
 /* y = x, with the optional `mean` and `scale` undone, plus the row's poison: a bad row shows even
- * if its values never reached x. */
+ * if its values never reached x. The two may be one array. */
 static void deliver(const task *t) {
     const isize channels = t->options->inputs, size = t->options->positions * channels;
     const double *mean = t->arrays.mean, *scale = t->arrays.scale;
@@ -77,8 +94,8 @@ static void deliver(const task *t) {
     const range own = part_of(t, t->rows, 1);
     for (isize row = own.begin; row < own.end; row++) {
         const real *x = (const real *)t->arrays.x + row * size;
-        real *restrict y = (real *)t->arrays.y + row * size;
-        if (!scale)
+        real *y = (real *)t->arrays.y + row * size;
+        if (!scale && (x != y || poison[row] != 0))
             EACH_VECTOR(i, n, 0, size, store_some(y + i, load_some(x + i, n) + poison[row], n));
         for (isize at = 0; scale && at < size; at += span) {
             for (isize i = 0; i < min(span, size - at); i++)

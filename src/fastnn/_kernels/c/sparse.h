@@ -109,9 +109,12 @@ static const real *compact_block(matrix b, isize depth, isize columns, isize wid
     return room;
 }
 
-/* Takes a cell of a plain product to its place in C. */
-static void store_cell(const void *context, cell done) {
-    const product *p = context;
+/* Takes a cell of a plain product to its place in C, or to the weights that it updates. */
+static void finish_cell(const product *p, cell done) {
+    if (p->update) {
+        update_cell(p->update, done, p->n, 4 * p->n);
+        return;
+    }
     const epilogue then = p->then;
     for (isize i = 0; i < done.rows; i++, done.sums += done.step) {
         const isize at = (done.top + i) * p->n + done.left;
@@ -128,12 +131,9 @@ static void store_cell(const void *context, cell done) {
     }
 }
 
-typedef void (*cell_sink)(const void *context, cell);
-
-/* Piece `part` of a plain product, handed to `sink` a cell at a time. If `flipped`, the zeros are
- * in B, and it computes Cᵀ = Bᵀ·Aᵀ. */
+/* Piece `part` of a plain product. If `flipped`, the zeros are in B, and it computes Cᵀ = Bᵀ·Aᵀ. */
 static void multiply_sparse(const product *p, bool flipped, isize part, isize parts,
-                            sparse_scratch *scratch, cell_sink sink, const void *context) {
+                            sparse_scratch *scratch) {
     const piece own = piece_of(p, part, parts);
     const isize first_row = own.rows.begin, first_column = own.columns.begin;
     const isize own_rows = own.rows.end - first_row, own_columns = own.columns.end - first_column;
@@ -151,7 +151,7 @@ static void multiply_sparse(const product *p, bool flipped, isize part, isize pa
     isize marked[MOST_SPARSE_BLOCKS]; /* the band whose marks are in each place */
     for (isize place = 0; place < min(bands, kept_bands); place++) marked[place] = -1;
     for (isize number = 0; number < bands * strips; number++) {
-        /* Go along C's rows, so that the sink stays within a few pages. */
+        /* Go along C's rows, so as to stay within a few pages. */
         const isize band = flipped ? number % bands : number / strips, place = band % kept_bands;
         const isize top = band * height, rows = min(height, m - top);
         const range strip = split(vectors, flipped ? number / bands : number % strips, strips);
@@ -168,11 +168,11 @@ static void multiply_sparse(const product *p, bool flipped, isize part, isize pa
         marked[place] = band;
         if (flipped) {
             store_transposed(scratch->c, rows, columns, width, scratch->flipped_c, height, false);
-            sink(context, (cell){scratch->flipped_c, height, first_row + left, first_column + top,
-                                 columns, rows});
+            finish_cell(p, (cell){scratch->flipped_c, height, first_row + left, first_column + top,
+                                  columns, rows});
         } else {
-            sink(context,
-                 (cell){scratch->c, width, first_row + top, first_column + left, rows, columns});
+            finish_cell(
+                p, (cell){scratch->c, width, first_row + top, first_column + left, rows, columns});
         }
     }
 }

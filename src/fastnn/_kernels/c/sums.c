@@ -1,5 +1,6 @@
 /* Long sums, taken in blocks so that they do not drift. */
 #include "channels.h"
+#include "slabs.h"
 
 /* dy, or 0 where the optional index of a max-pool says that no gradient passes. */
 INLINE void passed_gradient(const void *context, isize at, isize j, isize count, vec terms[2]) {
@@ -42,20 +43,12 @@ static void sum_squares(const task *t) {
 
 /* y (outputs) = the sum of `slabs` slabs of x, which lie `inputs` apart. */
 static void sum_slabs(const task *t) {
-    enum { BAND = 16 };
     const isize slabs = t->options->slabs, step = t->options->inputs;
     const range own = part_of(t, t->options->outputs, 4 * LANES);
     const real *x = t->arrays.x;
     real *y = t->arrays.y;
-    for (isize top = 0; top < slabs; top += BAND) {
-        EACH_VECTOR(i, count, own.begin, own.end, {
-            vec sum = {0};
-            for (isize slab = top; slab < min(top + BAND, slabs); slab++) {
-                sum += load_some(x + slab * step + i, count);
-            }
-            store_some(y + i, top ? sum + load_some(y + i, count) : sum, count);
-        });
-    }
+    EACH_VECTOR(i, count, own.begin, own.end,
+                store_some(y + i, sum_of_slabs(x + i, slabs, step, count), count));
 }
 
 /* y (outputs), in doubles, += x: a total that runs over many batches. */

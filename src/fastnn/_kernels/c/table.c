@@ -10,6 +10,7 @@
 #include "loss.c"
 #include "max_pool.c"
 #include "noise.c"
+#include "patches.c"
 #include "pooled_convolution.c"
 #include "pooled_gradient.c"
 #include "rows.c"
@@ -47,6 +48,7 @@ static const named_kernel kernels[] = {
     KERNEL(depthwise_input_gradient),
     KERNEL(depthwise_weight_gradient),
     KERNEL(dropout),
+    KERNEL(fold_batch_norm),
     KERNEL(gather),
     KERNEL(gaussian_noise),
     KERNEL(gelu),
@@ -75,6 +77,8 @@ static const named_kernel kernels[] = {
     KERNEL(softmax_gradient),
     KERNEL(sparsity_penalty),
     KERNEL(spread_windows),
+    KERNEL(sum_patches),
+    KERNEL(sum_products),
     KERNEL(sum_slabs),
     KERNEL(sum_squares),
     KERNEL(sum_windows),
@@ -82,6 +86,7 @@ static const named_kernel kernels[] = {
     KERNEL(tanh_unit_gradient),
     KERNEL(transpose_weights),
     KERNEL(update),
+    KERNEL(watch_rows),
 #if REAL_BYTES == 4
     KERNEL(winograd),
     KERNEL(winograd_input_gradient),

@@ -28,6 +28,10 @@ INLINE isize panel_columns(isize n, isize panel) {
     return panel + 1 < count_panels(n) ? PANEL : n - panel * PANEL;
 }
 
+INLINE range columns_of(isize n, range panels) {
+    return (range){panels.begin * PANEL, panels.end == count_panels(n) ? n : panels.end * PANEL};
+}
+
 /* How many of these panels are exactly PANEL wide: all, unless the last of B is among them. */
 INLINE isize count_full_panels(isize n, range panels) {
     return max(0, panels.end - panels.begin -
@@ -158,6 +162,10 @@ typedef void (*tile_function)(const block *, isize row);
 EACH_SHAPE(DEFINE_TILE)
 static const tile_function TILES[] = {EACH_SHAPE(LIST_TILE)};
 
+INLINE tile_function tile_for(isize rows, isize vectors) {
+    return TILES[(vectors - 1) * MAX_ROWS + rows - 1];
+}
+
 /* Two middling tiles at the end beat a full one and a thin one, which waits on latency. */
 INLINE isize next_rows(isize left, isize most) {
     return left >= 2 * most ? most : left > most ? (left + 1) / 2 : left;
@@ -168,6 +176,6 @@ static void multiply_block(const block *s) {
     const isize vectors = ceil_div(s->columns, LANES), most = tile_rows(vectors);
     for (isize row = 0, rows; row < s->rows; row += rows) {
         rows = next_rows(s->rows - row, most);
-        TILES[(vectors - 1) * MAX_ROWS + rows - 1](s, row);
+        tile_for(rows, vectors)(s, row);
     }
 }

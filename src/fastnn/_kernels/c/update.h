@@ -50,27 +50,39 @@ INLINE vec adam_direction(const update_rule *r, vec gradient, isize i, isize n) 
     return mean / (square_root(power) + r->epsilon);
 }
 
-/* Updates `count` weights from `first` on, and fetches those that lie `ahead` further. */
-static void update_span(const update_rule *rule, const real *gradients, isize first, isize count,
-                        isize ahead) {
+/* Finished sums for a rectangle of a matrix. */
+typedef struct {
+    const real *sums;
+    isize step; /* between their rows */
+    isize top, left, rows, columns;
+} cell;
+
+/* Updates a cell of weights whose rows are `width` long, and fetches those that lie `ahead`
+ * further.
+ */
+static void update_cell(const update_rule *rule, cell gradients, isize width, isize ahead) {
     const update_rule copy = *rule, *r = &copy; /* which the stores cannot change */
-    EACH_VECTOR(j, n, 0, count, {
-        const isize i = first + j;
-        __builtin_prefetch(r->weight + i + ahead, 1);
-        if (r->moment) __builtin_prefetch(r->moment + i + ahead, 1);
-        if (r->square) __builtin_prefetch(r->square + i + ahead, 1);
-        const vec weight = load_some(r->weight + i, n);
-        const vec gradient = mul_add(r->decay, weight, r->clip * load_some(gradients + j, n));
-        const vec direction =
-            r->square ? adam_direction(r, gradient, i, n) : sgd_direction(r, gradient, i, n);
-        store_some(r->weight + i, mul_add(r->rate, direction, r->shrink * weight), n);
-    });
+    for (isize row = 0; row < gradients.rows; row++, gradients.sums += gradients.step) {
+        const isize first = (gradients.top + row) * width + gradients.left;
+        EACH_VECTOR(j, n, 0, gradients.columns, {
+            const isize i = first + j;
+            __builtin_prefetch(r->weight + i + ahead, 1);
+            if (r->moment) __builtin_prefetch(r->moment + i + ahead, 1);
+            if (r->square) __builtin_prefetch(r->square + i + ahead, 1);
+            const vec weight = load_some(r->weight + i, n);
+            const vec gradient =
+                mul_add(r->decay, weight, r->clip * load_some(gradients.sums + j, n));
+            const vec direction =
+                r->square ? adam_direction(r, gradient, i, n) : sgd_direction(r, gradient, i, n);
+            store_some(r->weight + i, mul_add(r->rate, direction, r->shrink * weight), n);
+        });
+    }
 }
 
 /* One update of `inputs` weights from their gradient dweight. */
 static void update(const task *t) {
     const update_rule rule = rule_for(t);
     const range own = part_of(t, t->options->inputs, 4 * LANES);
-    update_span(&rule, (const real *)t->arrays.dweight + own.begin, own.begin, own.end - own.begin,
-                256);
+    const real *gradients = (const real *)t->arrays.dweight + own.begin;
+    update_cell(&rule, (cell){gradients, 0, 0, own.begin, 1, own.end - own.begin}, 0, 256);
 }

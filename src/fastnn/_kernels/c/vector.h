@@ -8,7 +8,11 @@
 #include <string.h>
 
 #define INLINE static inline __attribute__((always_inline))
+#if defined(__clang__)
+#define FOR_UNROLLED _Pragma("clang loop unroll(full)") for
+#else
 #define FOR_UNROLLED _Pragma("GCC unroll 32") for
+#endif
 
 /* Makes the compiler take a value as it is, instead of rederiving it or what depends on it. */
 #define PIN(value) __asm__("" : "+r"(value))
@@ -206,14 +210,24 @@ INLINE vec join_halves(vec lower, vec upper) {
 #endif
 }
 
-INLINE vec load_half_twice(const real *p) {
-#if defined(ISA_AVX2)
-    return (vec)_mm256_broadcast_ps((const __m128 *)p);
-#elif defined(ISA_AVX512)
+/* The first `count` values at p, over and over. The count is a constant power of two. */
+INLINE vec load_repeated(const real *p, const int count) {
+    if (count >= LANES) return load(p);
+#if defined(X86)
+    double pair;
+    memcpy(&pair, p, sizeof pair);
+#endif
+#if defined(ISA_AVX512)
+    if (count * REAL_BYTES == 8) return (vec)_mm512_set1_pd(pair);
+    if (count * REAL_BYTES == 16)
+        return (vec)_mm512_broadcast_f32x4(_mm_loadu_ps((const float *)p));
     return (vec)_mm512_broadcast_f32x8(_mm256_loadu_ps((const float *)p));
+#elif defined(ISA_AVX2)
+    return count * REAL_BYTES == 8 ? (vec)_mm256_set1_pd(pair)
+                                   : (vec)_mm256_broadcast_ps((const __m128 *)p);
 #else
     vec v = {0};
-    FOR_UNROLLED (int lane = 0; lane < LANES; lane++) v[lane] = p[lane % (LANES / 2)];
+    FOR_UNROLLED (int lane = 0; lane < LANES; lane++) v[lane] = p[lane % count];
     return v;
 #endif
 }
@@ -228,19 +242,15 @@ INLINE ivec picker(ivec which) {
     return which * four_each + 0x03020100;
 }
 #if defined(ISA_AVX512)
-INLINE vec load_quad(const real *p) { return _mm512_broadcast_f32x4(_mm_loadu_ps(p)); }
 INLINE vec pick(vec quad, ivec by) { return (vec)_mm512_shuffle_epi8((__m512i)quad, (__m512i)by); }
 #elif defined(ISA_AVX2)
-INLINE vec load_quad(const real *p) { return _mm256_broadcast_ps((const __m128 *)p); }
 INLINE vec pick(vec quad, ivec by) { return (vec)_mm256_shuffle_epi8((__m256i)quad, (__m256i)by); }
 #else
-INLINE vec load_quad(const real *p) { return load(p); }
 INLINE vec pick(vec quad, ivec by) { return (vec)vqtbl1q_u8((uint8x16_t)quad, (uint8x16_t)by); }
 #endif
 #else
 enum { PICKS_QUICKLY = false };
 INLINE ivec picker(ivec which) { return which; }
-INLINE vec load_quad(const real *p) { return load_some(p, 4); }
 INLINE vec pick(vec quad, ivec by) {
     vec v = {0};
     FOR_UNROLLED (int lane = 0; lane < LANES; lane++) v[lane] = quad[by[lane] % LANES];

@@ -15,6 +15,8 @@ typedef struct {
 
 INLINE walk evenly(isize step) { return (walk){0, 1, 0, PTRDIFF_MAX, step}; }
 
+INLINE bool is_even(const walk *w) { return w->inner == PTRDIFF_MAX; }
+
 /* The same walk with the longest possible inner runs. */
 INLINE walk nested(isize outer_step, isize middle, isize middle_step, isize inner, isize step) {
     if (inner == 1) step = middle_step;

@@ -205,7 +205,7 @@ static void correlate(const task *t, const correlation *c) {
                     multiply_block(&s);
                 }
             }
-            const range channels = {left * PANEL, right == count_panels(n) ? n : right * PANEL};
+            const range channels = columns_of(n, (range){left, right});
             store_results(c, squares, channels, y_points, y_width, y_step);
         }
     }
