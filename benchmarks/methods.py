@@ -27,6 +27,7 @@ def data(name: str, rows: int, method: str) -> tuple[np.ndarray, np.ndarray]:
 def fastnn_job(name: str, rows: int, method: str, path: Path) -> Job:
     net, (x, y) = WORKLOADS[name].network(), data(name, rows, method)
     fit = functools.partial(net.fit, x, y, epochs=1, batch_size=WORKLOADS[name].batch_size)
+    fit()
     return {
         "predict": lambda: net.predict(x),
         "predict_proba": lambda: net.predict_proba(x),

@@ -378,10 +378,8 @@ class Network:
         With `training`, the rows are one batch, with its own batch-norm moments and with dropout.
         """
         model, examples = _examples(self._model, x, y, sample_weight)
-        return named(
-            model.mean_gradient(examples, bool(training)).astype(self.dtype),
-            model.architecture.weights,
-        )
+        gradient, slots = model.mean_gradient(examples, bool(training)), model.architecture.weights
+        return {name: gradient[slot.span].reshape(slot.shape) for name, slot in slots.items()}
 
     def input_gradient(self, x: ArrayLike, output: int | ArrayLike) -> Array:
         """Each row's gradient, shaped like x's rows, of one of the outputs of ``net(x)``.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, aligned_zeros
+from .._arrays import Array
 from .._data.examples import Examples
 from .._data.rows import CHUNK_VALUES, Rows, slices
 from .._kernels.memory import aligned_bytes
@@ -71,19 +71,19 @@ class Model:
         return sum(float(loss.sum()) for _, loss, _ in self.losses(examples)) / len(examples)
 
     def mean_gradient(self, examples: Examples, training: bool) -> Array:
-        """Of the loss over all the examples, in doubles. In `training` they are one batch."""
-        architecture, size = self.architecture, self.architecture.weights.size
-        capacity = len(examples) if training else plans.capacity(architecture, len(examples))
-        plan = plans.total_gradient(architecture, examples.form, training, capacity)
-        total = np.zeros(size)
-        arrays = self.state.arrays() | {
-            "total": total,
-            "gradient": aligned_zeros(size, architecture.dtype),
-            "clock": self.next_clock(),
-        }
+        """Of the loss over all the examples. In `training` they are one batch."""
+        architecture, size, count = self.architecture, self.architecture.weights.size, len(examples)
+        capacity = count if training else plans.capacity(architecture, count)
+        whole = count <= capacity
+        plan = plans.gradient(architecture, examples.form, training, whole, capacity)
+        gradient = np.zeros(size, architecture.dtype)
+        arrays = self.state.arrays() | {"gradient": gradient, "clock": self.next_clock()}
+        arrays["total"] = np.zeros(0 if whole else size)
         for part in examples.parts(plans.rows_per_call(plan, examples.most_rows)):
             plan.run(len(part), arrays | part.feed(architecture.dtype), self.threads)
-        return total / len(examples)
+        if not whole:
+            np.divide(arrays["total"], count, out=gradient, casting="same_kind")
+        return gradient
 
     def input_gradient(self, x: Rows, weighting: Array) -> Array:
         """Of each row's outputs times its `weighting`, which has their shape."""

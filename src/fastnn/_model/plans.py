@@ -60,11 +60,14 @@ def evaluation(architecture: Architecture, form: Form, capacity: int) -> Plan:
 
 
 @functools.lru_cache(KEPT_PLANS)
-def total_gradient(architecture: Architecture, form: Form, training: bool, capacity: int) -> Plan:
-    """Adds the gradient of the summed loss to "total", however many batches that takes."""
+def gradient(
+    architecture: Architecture, form: Form, training: bool, whole: bool, capacity: int
+) -> Plan:
+    """The "gradient" of a `whole` batch's mean loss, or else the "total" of many batches' sums."""
     trace = Trace(Program(architecture.dtype, capacity), gradients=True, training=training)
-    _there_and_back(architecture, trace, form)
-    updates.add_to_total(trace.program, architecture.weights.size)
+    _there_and_back(architecture, trace, form, Regime(average=whole))
+    if not whole:
+        updates.add_to_total(trace.program, architecture.weights.size)
     return trace.program.compile()
 
 

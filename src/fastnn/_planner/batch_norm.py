@@ -49,6 +49,7 @@ def batch_norm(
         role,
         channel_work,
         layout | {"epsilon": epsilon, "momentum": momentum},
+        1,
         moment=moments,
         mean=running if from_batch and momentum else None,
         y=coefficients,

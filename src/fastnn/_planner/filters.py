@@ -135,7 +135,16 @@ class Filters:
 
 
 class FewInputs(Filters):
-    """Too few input channels to fill the vectors of the input gradient's product."""
+    """Input channels that would leave many lanes empty in the input gradient's product."""
+
+    @staticmethod
+    def suits(plain: Filters) -> bool:
+        lanes, inputs = isa.lanes(plain.program.itemsize), plain.inputs
+        # A tile of one vector is slower even when it is full.
+        empty = -inputs % lanes + (inputs <= lanes) * lanes // 4
+        pays = 2 * inputs <= lanes or empty * plain.outputs >= 4 * (inputs + -inputs % lanes)
+        patches, dy = plain.positions * plain.taps * inputs, plain.positions * plain.outputs
+        return pays and plain.groups == 1 and plain.taps > 1 and patches <= max(1 << 19, 8 * dy)
 
     def spread(self, dy: Buffer, dx: Buffer, bias: Weight | None = None) -> Step:
         program, size = self.program, self.taps * self.inputs
@@ -224,10 +233,8 @@ def filters_for(
     if 1 < groups == inputs == outputs:
         return Depthwise(*arguments)
     direct = Filters(*arguments)
-    if groups == 1 and direct.taps > 1 and 4 * inputs <= 3 * isa.lanes(program.itemsize):
-        patches = direct.positions * direct.taps * inputs  # for one image
-        if patches <= max(1 << 18, 8 * direct.positions * outputs):
-            direct = FewInputs(*arguments)
+    if FewInputs.suits(direct):
+        direct = FewInputs(*arguments)
     three_by_three = all((axis.taps, axis.stride, axis.dilation) == (3, 1, 1) for axis in axes)
     if (
         three_by_three

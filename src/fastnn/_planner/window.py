@@ -65,8 +65,8 @@ class Window(NamedTuple):
             taps, stride, dilation = self.taps[axis], self.stride[axis], self.dilation[axis]
             if extra[axis] >= max(stride, dilation) or (extra[axis] and self.padding == "same"):
                 raise ValueError(
-                    'output_padding must be below the stride or the dilation, and 0 with padding="same", '
-                    f"but got {extra}."
+                    "output_padding must be below the stride or the dilation, and 0 with "
+                    f'padding="same", but got {extra}.'
                 )
             covered = (outputs - 1) * stride + (taps - 1) * dilation + 1
             if self.padding == "same":

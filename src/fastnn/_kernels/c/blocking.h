@@ -14,7 +14,7 @@ typedef struct {
 } blocking;
 
 static isize block_depth(const product *p) {
-    if (p->stream_b) return 16;
+    if (p->stream_b && !p->in_cache) return 16;
     if (p->fetch_b) return 256 / REAL_BYTES; /* so that turns come often, and B's runs are long */
     /* A transposed A may be copied, and with shallow blocks many rows of the copy can be kept. */
     return DEPTH_BLOCK / (is_transposed(p) && p->n > 8 * PANEL ? 2 : 1);
