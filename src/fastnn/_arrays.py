@@ -12,6 +12,8 @@ Array = NDArray[Any]
 
 def as_array(value: object, name: str) -> Array:
     """A view where possible. Masked entries are refused, as NumPy would reveal what they hide."""
+    if type(value) is np.ndarray:
+        return value
     if hasattr(value, "toarray"):
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray().")
     if isinstance(value, np.ndarray) and hasattr(value, "mask") and np.any(value.mask):

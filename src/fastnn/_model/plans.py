@@ -152,6 +152,7 @@ def signals(architecture: Architecture, form: Form, capacity: int) -> tuple[Plan
     return program.compile(), starts
 
 
+@functools.lru_cache(KEPT_PLANS)
 def capacity(architecture: Architecture, count: int) -> int:
     """A batch size for work whose result does not depend on it: ample, with bounded memory."""
     row_bytes = architecture.widest_row * architecture.dtype.itemsize

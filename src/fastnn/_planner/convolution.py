@@ -21,13 +21,14 @@ def convolution(
     shape = (*(axis.outputs for axis in filters.axes), outputs)
 
     def backward(dy: Buffer) -> None:
+        inputs = program.recalled(x) if padded is x.buffer and weight.gradient else padded
         pooled_dy, winners, pool_shape = program.unpooled.get(dy, (dy, None, None))
         if pool_shape == shape and filters.suits_winners():
             windows = (shape[0] // 2) * (shape[1] // 2)
-            filters.weight_gradient(padded, pooled_dy, winners)
+            filters.weight_gradient(inputs, pooled_dy, winners)
             bias_gradient(program, pooled_dy, windows, outputs, bias, winners)
         else:
-            filters.weight_gradient(padded, dy)
+            filters.weight_gradient(inputs, dy)
             bias_gradient(program, dy, filters.positions, outputs, bias)
         if x.needs_gradient:
             filters.spread(dy, program.gradient_of(x))

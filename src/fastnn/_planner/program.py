@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -110,6 +110,14 @@ class Program:
 
     def record(self, y: Tensor, backward: Callable[[Buffer], None]) -> None:
         self._tape.append((y, backward))
+
+    def recalled(self, x: Tensor) -> Buffer:
+        """x's values for the backward pass: made again, where that is cheaper than keeping them."""
+        if not x.producer or x.producer.kernel != "batch_norm":
+            return x.buffer
+        again = self.rows(x.size)
+        self.steps.append(replace(x.producer, operands=x.producer.operands | {"y": again}))
+        return again
 
     def gradient_of(self, x: Tensor) -> Buffer:
         """A buffer for x's gradient, which the caller fills."""
