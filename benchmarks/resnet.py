@@ -11,6 +11,7 @@ import numpy as np
 import fastnn as nn
 
 from .timing import PEER_ENVIRONMENT, Contender, Job, race
+from .workloads import flops_of
 from .yardstick import print_header, print_row
 
 
@@ -56,6 +57,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "resnet18.onnx")
         export(path)
+        flops = flops_of(nn.from_onnx(path))
         print_header("Prediction, ms", ["fastnn", "onnxruntime"])
         for rows in (1, 32):
             ours.prepare(with_fastnn, path, rows)
@@ -63,7 +65,7 @@ def main() -> None:
                 peer.prepare(with_onnxruntime, path, rows, threads)
             seconds = race({"fastnn": ours, **peers}, turns)
             best = {"fastnn": seconds.pop("fastnn"), "onnxruntime": min(seconds.values())}
-            print_row(f"ResNet-18, {rows} row{'s' * (rows > 1)}", best)
+            print_row(f"ResNet-18, {rows} row{'s' * (rows > 1)}", best, rows * flops)
 
 
 if __name__ == "__main__":

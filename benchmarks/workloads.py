@@ -7,6 +7,11 @@ import numpy as np
 import fastnn as nn
 
 
+def flops_of(net: nn.Network) -> int:
+    """Of one row's forward pass, from the last line of the network's table."""
+    return int(repr(net).split()[-1].replace(",", ""))
+
+
 @dataclass(frozen=True)
 class Workload:
     input_shape: tuple[int, ...]
@@ -21,8 +26,7 @@ class Workload:
 
     @property
     def flops(self) -> int:
-        """Of one row's forward pass, from the last line of the network's table."""
-        return int(repr(self.network()).split()[-1].replace(",", ""))
+        return flops_of(self.network())
 
     def data(self, rows: int) -> tuple[np.ndarray, np.ndarray]:
         rng = np.random.default_rng(0)

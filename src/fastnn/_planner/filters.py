@@ -240,7 +240,8 @@ def filters_for(
         three_by_three
         and groups == 1
         and program.itemsize == 4
-        and 12 <= min(inputs, outputs) <= max(inputs, outputs) <= 512
+        and min(inputs, outputs) >= 8
+        and isa.lanes(4) // 2 < max(inputs, outputs) <= 512
     ):
         fast = Winograd(*arguments)
         if fast.work + 2 * fast.weight_work / program.rows_per_preparation < 0.85 * direct.work:

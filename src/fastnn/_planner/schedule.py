@@ -20,10 +20,12 @@ SLAB_WORK = 200  # per value of its slabs, the least that makes a share worth su
 
 
 def schedule(steps: list[Step], rows: int, itemsize: int) -> list[Stage]:
-    def stage_of(role: Role) -> list[Stage]:
-        return _side_by_side([step for step in steps if step.role is role], rows)
-
-    stages = stage_of(Role.FOLD) + stage_of(Role.PREPARE)
+    # Small preparations share a stage. Large ones wait until they are needed, to spare memory.
+    early = [
+        step for step in steps if step.role is Role.PREPARE and not _is_large(step.operands["y"])
+    ]
+    folds = [step for step in steps if step.role is Role.FOLD]
+    stages = _side_by_side(folds, rows) + _side_by_side(early, rows)
     run: list[Step] = []  # steps that blocks of rows go through together
     waiting: list[Step] = []  # sums over the whole batch, which follow the run
 
@@ -39,7 +41,9 @@ def schedule(steps: list[Step], rows: int, itemsize: int) -> list[Stage]:
         waiting.clear()
 
     for step in steps:
-        if step.role is Role.SUM:
+        if step.role is Role.PREPARE and _is_large(step.operands["y"]):
+            stages.extend(_side_by_side([step], rows))
+        elif step.role is Role.SUM:
             (run if run and _suits_slabs(step, rows) else waiting).append(step)
         elif step.role is Role.ROWS and not _needs_own_stage(step, rows):
             run.append(step)
@@ -47,7 +51,7 @@ def schedule(steps: list[Step], rows: int, itemsize: int) -> list[Stage]:
             end_run()
             stages.extend(_side_by_side([step], rows, step.shares))
     end_run()
-    return stages + stage_of(Role.LAST)
+    return stages + _side_by_side([step for step in steps if step.role is Role.LAST], rows)
 
 
 def sums_in_one_piece(step: Step, rows: int, itemsize: int) -> bool:
@@ -63,14 +67,17 @@ def _row_bytes(step: Step) -> int:
     return sum(buffer.size for buffer in step.operands.values() if buffer.per is Per.ROW)
 
 
+def _is_large(buffer: Buffer) -> bool:
+    return buffer.per is Per.CALL and buffer.size > RESIDENT_WEIGHT_BYTES
+
+
 def _too_few_rows(step: Step, rows: int) -> bool:
     return rows < FEW_ROWS and step.work * rows >= 2 * LEAST_TASK_WORK
 
 
 def _needs_own_stage(step: Step, rows: int) -> bool:
     weight = step.operands.get("weight")
-    large = weight is not None and weight.per is Per.CALL and weight.size > RESIDENT_WEIGHT_BYTES
-    rarely_used = large and step.positions < AMPLE_POSITIONS
+    rarely_used = weight is not None and _is_large(weight) and step.positions < AMPLE_POSITIONS
     return rarely_used or step.shares > 1 or _too_few_rows(step, rows)
 
 

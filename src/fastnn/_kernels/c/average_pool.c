@@ -27,6 +27,7 @@ INLINE vec window_sum(const real *x, isize height, isize width, isize channels, 
 
 INLINE void plain_term(const void *x, isize at, isize j, isize count, vec terms[2]) {
     (void)j;
+    __builtin_prefetch((const real *)x + at + 8192 / REAL_BYTES); /* bands are not read in order */
     terms[0] = load_some((const real *)x + at, count);
 }
 
