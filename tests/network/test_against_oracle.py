@@ -5,7 +5,7 @@ import fastnn as nn
 
 from ..checks import assert_close, assert_same_bits_at_any_thread_count, slope
 from ..oracle import Oracle
-from .cases import CASES
+from .cases import CASES, Case
 
 each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 
@@ -105,6 +105,19 @@ def test_fit_takes_the_oracles_steps(name, optimizer):
             assert_close(
                 value, (oracle.parameters | oracle.statistics)[key], 1e-10, least_scale=1e-3
             )
+
+
+@pytest.mark.parametrize("rows", [30, 600])
+def test_weights_beyond_the_caches(rows, dtype):
+    case, optimizer = (
+        Case((1500,), rows, [nn.Dense(1470), nn.Tanh(), nn.Dense(3)]),
+        nn.SGD(0.5, 0.9),
+    )
+    net = case.network(dtype)
+    (x, y), oracle = case.data(net), Oracle(net)
+    assert_close(net(x[:5]), oracle.forward(x[:5])[0])
+    assert_close(dtype(net.train_step(x, y, optimizer=optimizer)), oracle.step(x, y, optimizer))
+    assert_gradients_close(net.parameters, oracle.parameters)
 
 
 @each_case

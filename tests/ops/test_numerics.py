@@ -237,3 +237,17 @@ def test_batch_norm_of_huge_values_and_outliers(spread, outlier, rng):
         reference.batch_norm(x, np.ones(4), 0),
         2e-6,
     )
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), [(1, 2), (3, 1), (3, 4), (5, 7)])
+def test_an_infinity_keeps_its_sign_in_narrow_convolutions(inputs, outputs, dtype, rng):
+    x, weight = rng.random((2, 9, 11, inputs), dtype), -rng.random((3, 3, inputs, outputs), dtype)
+    x[0, 4, 5], x[1, 2, 7] = np.inf, -np.inf
+    np.testing.assert_allclose(ops.conv2d(x, weight), reference.conv2d(x, weight), rtol=1e-5)
+
+
+@pytest.mark.parametrize("channels", [1, 3, 20])
+def test_transposed_convolution_of_long_lines(channels, dtype, rng):
+    x, weight = rng.random((2, 3, 301, 40), dtype), rng.random((3, 5, channels, 40), dtype)
+    expected = reference.conv_transpose2d(x.astype(float), weight.astype(float), stride=2)
+    assert_close(ops.conv_transpose2d(x, weight, stride=2), expected)
