@@ -58,6 +58,9 @@ CASES = {
         (70, 66, 2), 2, [Conv2d(40, (3, 2), stride=2, dilation=2), MaxPool2d(2), Dense(2)]
     ),
     "pooled, deep": Case((17, 16, 70), 9, [same(65), ReLU(), MaxPool2d(2), ReLU(), Dense(5)]),
+    "reshaped into a pool": Case(
+        (10, 8, 2), 5, [same(4), nn.Reshape((8, 20, 2)), MaxPool2d(2), Dense(2)]
+    ),
     "one large image": Case(
         (150, 130, 3), 1, [same(16), ReLU(), MaxPool2d(2), same(8), nn.GlobalAvgPool(), Dense(4)]
     ),
@@ -98,6 +101,22 @@ CASES = {
             Dense(70),
             BatchNorm(),
             nn.GELU(),
+            Dense(3),
+        ],
+    ),
+    "batch norm around convolutions": Case(
+        (13, 12, 3),
+        9,
+        [
+            Conv2d(18, 3),
+            BatchNorm(),
+            ReLU(),
+            same(18),
+            BatchNorm(),
+            ReLU(),
+            Conv2d(4, 2),
+            nn.Flatten(),
+            BatchNorm(),
             Dense(3),
         ],
     ),

@@ -76,7 +76,7 @@ def test_labels_and_columns_come_back(labels, mlp, blobs, tmp_path):
     net.fit(x, np.asarray(labels)[blobs[1]], epochs=1)
     loaded = through_a_file(net, tmp_path)
     np.testing.assert_array_equal(loaded.predict(x), net.predict(x), strict=True)
-    with pytest.raises(ValueError, match="fitted on"):
+    with pytest.raises(ValueError, match="but the fit had"):
         loaded.predict(x.iloc[:, ::-1])
 
 

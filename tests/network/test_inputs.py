@@ -77,7 +77,7 @@ def test_columns_must_keep_their_order(mlp, blobs):
     )
     net.fit(x, targets, epochs=1)
     np.testing.assert_array_equal(net(x), net(x.to_numpy()))
-    with pytest.raises(ValueError, match=r"\['f', .*fitted on \['a', .*pass x\[\['a'"):
+    with pytest.raises(ValueError, match=r"\['f', .*the fit had \['a', .*pass x\[\['a'"):
         net.predict(x[list("fedcba")])
     with pytest.raises(ValueError, match=r"pass y\[\['u', 'v'\]\]"):
         net.evaluate(x, targets[["v", "u"]])
@@ -248,3 +248,34 @@ def test_numbers_as_column_labels_are_names(blobs, mlp):
     assert np.mean(net.predict(table) == y + 1) > 0.9
     with pytest.raises(ValueError, match=r"pass x\[\[400, 500,"):
         net.predict(table.iloc[:, ::-1])
+
+
+def test_shuffled_positions_are_refused(blobs, mlp):
+    x, y = pd.DataFrame(blobs[0]), blobs[1]
+    targets, net = x.iloc[:, :2], mlp(2, "mse")
+    net.fit(x, targets, epochs=1)
+    np.testing.assert_array_equal(net(x.add_prefix("x")), net(x))
+    for call in (
+        lambda: net.predict(x.iloc[:, ::-1]),
+        lambda: net.evaluate(x, targets.iloc[:, ::-1]),
+        lambda: nn.fit_logistic(x, y).predict(x.iloc[:, ::-1]),
+    ):
+        with pytest.raises(ValueError, match=r"pass [xy]\[\[0, 1"):
+            call()
+    with pytest.raises(ValueError, match="to_frame"):
+        net.predict(x.iloc[0])
+
+
+def test_targets_that_float32_cannot_resolve_are_refused(blobs, mlp):
+    x, y = blobs[0], 1e7 + 0.1 * blobs[0][:, 0]
+    with pytest.raises(ValueError, match='dtype="float64"'):
+        mlp(1, "mse").fit(x, y)
+    net = mlp(1, "mse", dtype="float64")
+    net.fit(x, y, epochs=40)
+    assert net.evaluate(x, y).r2 > 0.9
+
+
+def test_a_tiny_constant_target_keeps_its_size(blobs, mlp):
+    net = mlp(1, "mse")
+    net.fit(blobs[0], np.full(300, 1e-9), epochs=40)
+    assert np.abs(net.predict(blobs[0]) / 1e-9 - 1).mean() < 0.2

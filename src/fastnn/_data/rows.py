@@ -2,7 +2,9 @@
 
 import functools
 import math
-from collections.abc import Iterable, Iterator
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -75,17 +77,15 @@ def input_rows(
     name: str,
     last_resort: str = "select the same features, or build the network with another input_shape",
 ) -> Rows:
-    """x as rows of `shape`, whose last axis may be left out if it is 1."""
-    if columns and (given := column_names(x)) and given != columns:
-        labels = dict(zip(given, getattr(x, "columns", ()), strict=True))
-        mend = "rename or add them"
-        if labels.keys() >= set(columns):
-            mend = f"pass {name}[{[labels[column] for column in columns]}]"
-        raise ValueError(
-            f"{name} has the columns {list(given)}, "
-            f"but the network was fitted on {list(columns)}; {mend}."
-        )
+    """x as rows of `shape`, whose last axis may be left out if it is 1.
+
+    `columns` are the fit's labels: empty if it had none, and None before any fit.
+    """
+    if columns is not None:
+        check_columns(x, columns, name)
     array = as_numbers(x, name)
+    if hasattr(x, "to_frame") and len(array) > 1 and array.shape == shape:
+        raise ValueError(f"{name} is a Series, which looks like one row; pass {name}.to_frame().T.")
     if array.ndim and shape in (array.shape[1:], (*array.shape[1:], 1)):
         return Rows(array, name)
     if array.shape == (0,):
@@ -104,10 +104,40 @@ def column_names(table: object) -> tuple[str, ...] | None:
     return tuple(map(str, labels)) if named else None
 
 
+def check_columns(table: object, columns: tuple[str, ...], name: str) -> None:
+    """Refuse other labels than the fit's, or another order of them or of mere positions."""
+    if not hasattr(table, "columns"):
+        return
+    labels = {str(label): label for label in table.columns} if hasattr(table, "iloc") else {}
+    given = column_names(table) or tuple(labels)
+    expected = columns or tuple(map(str, range(len(given))))
+    if given == expected or not (set(given) == set(expected) or (columns and column_names(table))):
+        return
+    mend = "rename or add them"
+    if set(given) >= set(expected):
+        mend = f"pass {name}[{_brief([labels.get(column, column) for column in expected])}]"
+    if not columns:
+        mend += f", or {name}.to_numpy() if this order is meant"
+    # Long lists are shown from where they part.
+    start = len(list(takewhile(bool, map(operator.eq, given, expected)))) * (len(given) > 12)
+    raise ValueError(
+        f"{name} has the columns {_brief(given, start)}, "
+        f"but the fit had {_brief(expected, start)}; {mend}."
+    )
+
+
+def _brief(labels: Sequence[object], start: int = 0) -> str:
+    shown = map(repr, labels[start : start + 12])
+    return f"[{', '.join([*['...'] * (start > 0), *shown, *['...'] * (len(labels) > start + 12)])}]"
+
+
 def mean_and_scale(
-    chunks: Iterable[Array], channels: int, ranks: Ranks = ALONE
+    chunks: Iterable[Array], channels: int, ranks: Ranks = ALONE, *, of_targets: bool = False
 ) -> tuple[Array, Array]:
-    """Each channel's mean and 1 / its standard deviation, or 1 if it is constant."""
+    """Each channel's mean and 1 / its standard deviation, or 1 if it is constant.
+
+    A small constant target is scaled by its own size, so that errors do not swamp it.
+    """
     count, mean, squares, origin = 0, np.zeros(channels), np.zeros(channels), None
     for chunk in chunks:
         # Measuring from the first value keeps the digits, and a constant exactly constant.
@@ -127,7 +157,9 @@ def mean_and_scale(
     shares = counts[:, None] / counts.sum()
     mean = means[0] + (shares * (means - means[0])).sum(axis=0)
     deviation = np.sqrt((all_squares / counts.sum() + shares * (means - mean) ** 2).sum(axis=0))
-    return mean, 1 / np.where(deviation > 1e-15 * np.abs(mean), deviation, 1)
+    size = np.abs(mean)
+    unit = np.where(of_targets & (size > 1e-30) & (size < 1), size, 1)
+    return mean, 1 / np.where(deviation > 1e-15 * size, deviation, unit)
 
 
 @functools.cache

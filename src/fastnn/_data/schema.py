@@ -95,7 +95,8 @@ class Schema:
         return schema
 
     def inputs(self, x: object, name: str = "x") -> Rows:
-        return input_rows(x, self.input_shape, self.columns, name)
+        columns = self.columns or (None if self.flat_targets is None else ())
+        return input_rows(x, self.input_shape, columns, name)
 
     def examples(
         self, x: object, y: object, weights: object = None, *, prefix: str = ""
@@ -136,9 +137,11 @@ class Schema:
 
     def _targets(self, y: object, count: int, name: str) -> Rows:
         shape = self.output_shape[-1:] if self.class_count else self.output_shape
-        columns = self.target_columns
-        if self.loss == "cross_entropy" and self.labels.dtype.kind == "U":
-            columns = tuple(self.labels.tolist())
+        columns = self.target_columns or ()
+        if self.loss == "cross_entropy":
+            classes = tuple(map(str, self.labels.tolist()))
+            named = self.labels.dtype.kind == "U" or set(column_names(y) or ()) == set(classes)
+            columns = classes if named else ()
         targets = input_rows(y, shape, columns, name, "make the last layer give that shape")
         if len(targets) != count:
             raise ValueError(
@@ -156,9 +159,11 @@ class Schema:
                     "probabilities that sum to 1",
                 )
             if bad.any():
+                row = values[first_row(bad)]
+                shown = row if len(row) <= 12 else f"from {row.min()} to {row.max()}"
                 raise ValueError(
                     f'Under "{self.loss}" each row of {name} must be {rule}, but row '
-                    f"{chunk.start + first_row(bad)} is {values[first_row(bad)]}; rescale it, "
+                    f"{chunk.start + first_row(bad)} is {shown}; rescale it, "
                     "or choose another loss."
                 )
         return targets

@@ -125,10 +125,13 @@ class Architecture:
             mend = (
                 'for two classes, end with Dense(2) or use loss="binary_cross_entropy"; '
                 'for regression, loss="mse"'
+                if self.outputs == 1
+                else "end with Dense(classes), or for a class at each pixel, use one-hot masks "
+                'and loss="binary_cross_entropy"'
             )
             raise ValueError(
                 '"cross_entropy" needs one output for each class, but the last layer gives '
-                f"{self.output_shape}; {mend if self.outputs == 1 else 'end with Dense(classes)'}."
+                f"{self.output_shape}; {mend}."
             )
 
     def summary(self) -> str:

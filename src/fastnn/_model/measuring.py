@@ -41,10 +41,26 @@ def measured(model: Model, survey: Survey, scale_targets: bool, ranks: Ranks = A
             for part in examples.that_count().parts(PART_VALUES // model.architecture.outputs)
         )
         targets = (part.targets.take(part.numbers) for part in parts if part.targets is not None)
-        model = _with_scaling(
-            model, "target", *mean_and_scale(targets, model.architecture.output_shape[-1], ranks)
-        )
+        channels = model.architecture.output_shape[-1]
+        mean, scale = mean_and_scale(targets, channels, ranks, of_targets=True)
+        _check_resolution(model, mean, scale, survey)
+        model = _with_scaling(model, "target", mean, scale)
     return model
+
+
+def _check_resolution(model: Model, mean: Array, scale: Array, survey: Survey) -> None:
+    """Float32 outputs must have steps finer than the spread of float64 targets."""
+    steps = np.spacing(np.abs(mean).astype(np.float32))
+    # A constant has a scale of 1, and the least spreads are the targets' own rounding.
+    coarse = (steps * scale > 0.25) & (scale != 1) & (np.abs(mean) * scale < 1e13)
+    if model.architecture.dtype != np.float32 or not coarse.any():
+        return
+    if any(examples.form.target_source == np.float64 for examples in survey()):
+        i = int(coarse.argmax())
+        raise ValueError(
+            f"Target {i} varies by {1 / scale[i]:.3g} around {mean[i]:.9g}, where float32 has "
+            f'steps of {steps[i]:.3g}; use dtype="float64", or subtract the offset.'
+        )
 
 
 def _inputs_of(model: Model, name: str, survey: Survey) -> Iterator[Array]:
@@ -61,6 +77,7 @@ def _with_coder_scaling(model: Model, rule: str | float, survey: Survey, ranks: 
     size, last = model.architecture.outputs, model.architecture.last_activation()
     mean, scale = mean_and_scale(_inputs_of(model, "0", survey), size, ranks)
     low, span = _extent(_inputs_of(model, "0", survey), size, rule == "std", ranks)
+    _check_resolution(model, mean, 1 / span, survey)
     if rule != "std":
         scale = 1 / (span if rule == "range" else np.full(size, rule))
     model = _with_scaling(model, "1", mean, scale)

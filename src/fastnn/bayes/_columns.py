@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays import Array, as_numbers, first_row
-from .._data.rows import CHUNK_VALUES, column_names, slices
+from .._data.rows import CHUNK_VALUES, check_columns, column_names, slices
 from .._kernels.logistic import SOURCES
 from .._ranks import ALONE, Ranks
 
@@ -47,15 +47,7 @@ class Columns(NamedTuple):
                 "The fit turned categories into indicators, so x must be a DataFrame with the "
                 f"columns {list(self.given or ())}, but it is a {type(x).__name__}."
             )
-        if given and self.given and given != self.given:
-            mend = (
-                f"pass x[{list(self.given)}]"
-                if set(self.given) <= set(given)
-                else "rename or add them"
-            )
-            raise ValueError(
-                f"x has the columns {list(given)}, but the fit had {list(self.given)}; {mend}."
-            )
+        check_columns(x, self.given or (), "x")
         matrix = _with_indicators(x, self.levels) if self.levels and given else _as_matrix(x)
         if matrix.shape == (0, 1):
             return np.empty((0, self.width))

@@ -48,7 +48,9 @@ class NetworkPosterior:
     _variances: Array  # along the spectrum's directions
 
     def __repr__(self) -> str:
-        noise = "" if self.noise_std is None else f", noise_std={self.noise_std.round(6)}"
+        noise = ""
+        if self.noise_std is not None:
+            noise = f", noise_std={np.array2string(self.noise_std, precision=4)}"
         return (
             f"NetworkPosterior(weights={self.weights!r}, prior_scale={self.prior_scale:.4g}, "
             f"effective_parameters={self.effective_parameters:.4g}, "
