@@ -8,7 +8,7 @@ import pytest
 import fastnn as nn
 from fastnn import ops, reference
 
-from ..checks import assert_close
+from ..checks import assert_close, assert_same_bits_at_any_thread_count
 
 both = pytest.mark.parametrize("module", [ops, reference], ids=["ops", "reference"])
 
@@ -251,3 +251,9 @@ def test_transposed_convolution_of_long_lines(channels, dtype, rng):
     x, weight = rng.random((2, 3, 301, 40), dtype), rng.random((3, 5, channels, 40), dtype)
     expected = reference.conv_transpose2d(x.astype(float), weight.astype(float), stride=2)
     assert_close(ops.conv_transpose2d(x, weight, stride=2), expected)
+
+
+@pytest.mark.parametrize("inputs", [2, 4])
+def test_same_bits_when_threads_get_few_pixels(inputs, dtype, rng):
+    x, weight = rng.random((1, 8, 7, 400), dtype), rng.random((5, 5, inputs, 400), dtype)
+    assert_same_bits_at_any_thread_count(lambda: ops.conv_transpose2d(x, weight, groups=2))

@@ -10,7 +10,9 @@ INLINE isize depth_run(const product *p) { return min(p->k, p->a_depth.inner); }
 INLINE isize braid_width(const product *p) {
     const bool b_has_rows = p->packed || p->b.column_step == 1 || p->n == 1;
     const bool whole_runs = p->a_depth.inner_step == 1 && (!p->a_skip || is_even(&p->a_depth));
-    if (!b_has_rows || !whole_runs || p->m < 2 * MAX_ROWS || p->k > DEPTH_BLOCK) return 1;
+    /* A packed B may meet one thread's rows alone, so their number must not decide. */
+    const bool repaid = p->packed || p->m >= 2 * MAX_ROWS;
+    if (!b_has_rows || !whole_runs || !repaid || p->k > DEPTH_BLOCK) return 1;
     const isize most = min(LANES / p->n, depth_run(p));
     return most < 2 || p->k % depth_run(p) ? 1 : most < 4 ? 2 : 4;
 }
