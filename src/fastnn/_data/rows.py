@@ -11,7 +11,7 @@ import numpy as np
 
 from .._arrays import Array, as_numbers, contiguous, is_pandas_list, norm, place
 from .._planner.program import Shape
-from .._planner.rows import SOURCES
+from .._kernels.sources import GATHERED
 from .._ranks import ALONE, Ranks
 
 CHUNK_VALUES = 1 << 20
@@ -178,7 +178,7 @@ def mean_and_scale(
 @functools.cache
 def _source_for(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The narrowest type that the kernels read and that loses nothing."""
-    return next((source for source in SOURCES if np.can_cast(dtype, source)), SOURCES[-1])
+    return next((source for source in GATHERED if np.can_cast(dtype, source)), GATHERED[-1])
 
 
 def _batched(shape: Shape) -> str:

@@ -4,7 +4,7 @@ import os
 
 from libc.string cimport strcmp
 
-from .kernel cimport kernel_table, named_kernel
+from .kernel cimport is_narrow, isize, kernel_table, named_kernel
 
 
 cdef extern from "cpu.h":
@@ -47,6 +47,11 @@ cdef kernel find_kernel(str name, int itemsize) except NULL:
 def lanes(int itemsize):
     """How many floats of this size one vector holds."""
     return table_for(itemsize).lanes
+
+
+def narrow(isize columns, int itemsize):
+    """Whether a product with so many columns is one for c/dot.h."""
+    return is_narrow(columns, table_for(itemsize).lanes)
 
 
 def picks_quickly(int itemsize):

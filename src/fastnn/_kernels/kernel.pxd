@@ -54,3 +54,4 @@ cdef extern from "kernel.h" nogil:
         isize begin, end
 
     index_range split(isize total, isize which, isize pieces)
+    bint is_narrow(isize columns, isize lanes)

@@ -5,7 +5,6 @@ from numpy.typing import NDArray
 
 _Array = NDArray[Any]
 
-SOURCES: tuple[np.dtype[Any], ...]
 
 class Regression:
     def __init__(self, x: Any, weights: _Array | None, center: _Array, scale: _Array) -> None: ...

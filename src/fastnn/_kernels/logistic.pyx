@@ -11,6 +11,8 @@ from .kernel cimport isize, kernel, step_arrays
 
 import numpy as np
 
+from .sources import SOURCES
+
 cnp.import_array()
 
 
@@ -40,9 +42,6 @@ cdef extern from "logistic.h":
 
     isize regression_space(const regression_pass *)
 
-
-# In the order of `source_type` in kernel.h.
-SOURCES = tuple(map(np.dtype, ("uint8", "float32", "float64", "int32", "int64")))
 
 cdef enum:
     MOST_SHARES = 64

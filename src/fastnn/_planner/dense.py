@@ -88,6 +88,5 @@ def _depth_shares(depth: int, rows: int) -> int:
 
 def _suits_dots(program: Program, inputs: int, outputs: int) -> bool:
     """Whether dot.h will take this product, and so wants the weights transposed."""
-    lanes = isa.lanes(program.itemsize)
-    narrow = outputs < 2 * lanes and 4 * outputs < 3 * (outputs + -outputs % lanes)
-    return narrow and inputs >= 4 * min(outputs, 8) * lanes
+    deep = inputs >= 4 * min(outputs, 8) * isa.lanes(program.itemsize)
+    return deep and isa.narrow(outputs, program.itemsize)

@@ -1,7 +1,7 @@
 """Noise and penalties, which act only in training."""
 
+from .._kernels.sources import SOURCES
 from .program import Program, Tensor
-from .rows import SOURCES
 from .steps import CLOCK, EXP_WORK, MOVE_WORK, Buffer, Per, Role
 
 

@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from .._kernels.sources import SOURCES
 from .program import Program, Shape, Tensor
 from .steps import CLOCK, MOVE_WORK, Buffer, Per, Role, Step
 from .window import Axis, window_options
-
-# The types that the kernels read as they are, in the order of `source_type` in kernel.h.
-SOURCES = (np.dtype(np.uint8), np.dtype(np.float32), np.dtype(np.float64))
 
 
 def gather(

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._arrays import Array, as_numbers, first_row
 from .._data.rows import CHUNK_VALUES, check_columns, column_names, slices
-from .._kernels.logistic import SOURCES
+from .._kernels.sources import SOURCES
 from .._ranks import ALONE, Ranks
 
 MOST_LEVELS = 1000

@@ -8,7 +8,7 @@ enum { DOT_ROWS = 4, DOT_COLUMNS = 3 };
 
 INLINE bool suits_dots(const product *p) {
     const isize run = depth_run(p);
-    if (p->a_depth.inner_step != 1 || !is_narrow(p->n)) return false;
+    if (p->a_depth.inner_step != 1 || !is_narrow(p->n, LANES)) return false;
     /* Each dot ends in a sum across lanes, which a short one does not repay. */
     if (braid_width(p) > 1 && p->k < 4 * LANES * p->n) return false;
     /* A small saving repays neither short runs nor transposing B for a few rows. */

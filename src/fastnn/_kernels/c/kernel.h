@@ -113,3 +113,8 @@ static inline range split(isize total, isize which, isize pieces) {
     isize begin = which * each + (which < extra ? which : extra);
     return (range){begin, begin + each + (which < extra)};
 }
+
+/* Whether a product's columns would leave a quarter or more of the tile's lanes empty. */
+static inline bool is_narrow(isize columns, isize lanes) {
+    return columns < 2 * lanes && 4 * columns < 3 * (columns > lanes ? 2 * lanes : lanes);
+}

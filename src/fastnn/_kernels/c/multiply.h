@@ -150,7 +150,7 @@ static void multiply_panels(const product *p, range rows, range panels, multiply
 INLINE bool suits_flipping(const product *p) {
     const bool plain = !p->packed && !p->then.bias && !p->then.rectify && !p->then.gate &&
                        is_even(&p->a_rows) && is_even(&p->a_depth) && is_even(&p->c_rows);
-    return plain && p->a_rows.inner_step == 1 && is_narrow(p->n) &&
+    return plain && p->a_rows.inner_step == 1 && is_narrow(p->n, LANES) &&
            p->m > (4 * p->n <= LANES ? 2 * LANES : 4 * PANEL) && p->k >= LANES;
 }
 

@@ -45,9 +45,6 @@ typedef struct {
 
 _Static_assert(sizeof(multiply_scratch) <= SCRATCH_BYTES, "the blocks must fit the scratch");
 
-/* Whether n columns would leave a quarter or more of the tile's lanes empty. */
-INLINE bool is_narrow(isize n) { return n < 2 * LANES && 4 * n < 3 * ceil_div(n, LANES) * LANES; }
-
 /* B, when it is at most one vector wide. */
 INLINE matrix narrow_b(const product *p) {
     return p->packed ? (matrix){p->b.data + p->a_skip * LANES, LANES, 1} : p->b;
