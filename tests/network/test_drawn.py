@@ -65,23 +65,38 @@ class Wary(Oracle):
 
 
 class Shaken(Oracle):
-    """Rounds as the network's float type does, and adds a little noise to every sum."""
+    """Rounds as the network's float type does, and adds a little noise to every sum.
+
+    The two signs give opposite noise, so between them they break a tie both ways.
+    """
 
     SUMS = nn.Dense, nn.Conv1d, nn.Conv2d, nn.ConvTranspose2d, nn.AvgPool1d, nn.AvgPool2d
+    SATURATING = nn.Sigmoid, nn.Tanh, nn.Softmax  # their slopes come from their rounded outputs
 
-    def __init__(self, net):
+    def __init__(self, net, sign):
         super().__init__(net, net.dtype)
-        self.rng = np.random.default_rng(0)
+        self.rng, self.sign = np.random.default_rng(0), sign
+
+    def noise(self, values):
+        """Of size 1/2 to 3/2: a lone value that matters must not escape by luck."""
+        even = 2 * self.rng.random(values.shape, self.dtype) - 1
+        return self.sign * (even + np.copysign(0.5, even))
 
     def shake(self, values):
         size = SHAKE * TOLERANCE[self.dtype] * np.sqrt(np.square(values).mean())
-        return values + size * (4 * self.rng.random(values.shape, self.dtype) - 2)
+        return values + size * self.noise(values)
+
+    def shaken(self, y, backward):
+        return self.shake(y), lambda grad: self.shake(backward(grad))
 
     def operation(self, layer, x, weights, keep):
         y, backward = super().operation(layer, x, weights, keep)
-        if isinstance(layer, self.SUMS):
-            return self.shake(y), lambda grad: self.shake(backward(grad))
-        return y, backward
+        if isinstance(layer, self.SATURATING):
+            y += np.spacing(y) * self.noise(y)  # in place, for `backward` to see
+        return self.shaken(y, backward) if isinstance(layer, self.SUMS) else (y, backward)
+
+    def batch_norm(self, *arguments):
+        return self.shaken(*super().batch_norm(*arguments))
 
 
 def flat(arrays, names):
@@ -154,8 +169,8 @@ def well_posed(seed, dtype):
             expected = results_of_oracle(Wary(problem.net), problem)
         except IllPosed:
             continue
-        shaken = results_of_oracle(Shaken(problem.net), problem)
-        if not beyond(STEADY * TOLERANCE[problem.net.dtype], shaken, expected):
+        shaken = (results_of_oracle(Shaken(problem.net, sign), problem) for sign in (1, -1))
+        if not any(beyond(STEADY * TOLERANCE[problem.net.dtype], s, expected) for s in shaken):
             return problem, expected
     return pytest.fail(f"none of {MOST_DRAWS} draws was well posed")
 
