@@ -282,7 +282,7 @@ def test_a_single_step_that_diverges_keeps_the_weights(mlp, blobs):
         ({"validation_fraction": 0.001}, "one part empty"),
         ({"sample_weight": -np.ones(300)}, "-1.0 in row 0"),
         ({"sample_weight": np.zeros(300)}, "weight of 0"),
-        ({"class_weight": {7: 1}}, "label 7"),
+        ({"class_weight": {7: 1}}, "class_weight has 7"),
         ({"early_stopping": nn.EarlyStopping()}, "validation_fraction"),
         ({"callbacks": [nn.EarlyStopping()]}, "early_stopping="),
         ({"augment": nn.Augment(shift=1)}, "images or signals"),
@@ -376,3 +376,8 @@ def test_batch_norm_takes_a_lone_row_from_a_loader(blobs):
 def test_a_regression_has_no_accuracy_to_watch(monitor, mlp, blobs):
     with pytest.raises(ValueError, match=r"lacks; watch one of \['loss'\]"):
         mlp(1, "mse").fit(*blobs, early_stopping=nn.EarlyStopping(monitor=monitor))
+
+
+def test_a_signal_cannot_be_flipped_vertically(blobs):
+    with pytest.raises(ValueError, match="no vertical axis"):
+        nn.Network([nn.Dense(3)], (6, 1)).fit(*blobs, augment=nn.Augment(flip="vertical"))

@@ -257,6 +257,7 @@ def test_shuffled_positions_are_refused(blobs, mlp):
     np.testing.assert_array_equal(net(x.add_prefix("x")), net(x))
     for call in (
         lambda: net.predict(x.iloc[:, ::-1]),
+        lambda: net.with_head([nn.Dense(3)]).predict(x.iloc[:, ::-1]),
         lambda: net.evaluate(x, targets.iloc[:, ::-1]),
         lambda: nn.fit_logistic(x, y).predict(x.iloc[:, ::-1]),
     ):

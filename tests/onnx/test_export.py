@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 
 import numpy as np
 import onnx
@@ -173,3 +174,11 @@ def test_onnx_is_loaded_only_when_needed():
     assert "onnx" not in run_script("import sys, fastnn; print(*sys.modules)")
     with pytest.raises(AssertionError, match="needs onnx; pip install onnx"):
         run_script("import sys, fastnn; sys.modules['onnx'] = None; fastnn.from_onnx('a.onnx')")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_path_that_onnx_cannot_take_is_named_as_the_cause(mlp, tmp_path):
+    path = tmp_path / os.fsdecode(b"caf\xe9.onnx")
+    mlp().to_onnx(path)
+    with pytest.raises(ValueError, match="only UTF-8 paths"):
+        nn.from_onnx(path)

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, as_numbers, contiguous, is_pandas_list, norm, place
-from .._planner.program import Shape
 from .._kernels.sources import GATHERED
+from .._planner.program import Shape
 from .._ranks import ALONE, Ranks
 
 CHUNK_VALUES = 1 << 20

@@ -47,6 +47,11 @@ class Schema:
         """The classes, or their numbers until a fit has fixed them."""
         return np.arange(self.class_count) if self.classes is None else self.classes
 
+    @property
+    def expected_columns(self) -> tuple[str, ...] | None:
+        """Empty if the weights were fitted to mere positions, and None before any fit."""
+        return self.columns if self.flat_targets is None else self.columns or ()
+
     def with_classes(self, classes: object) -> "Schema":
         if not self.class_count:
             raise ValueError(
@@ -95,8 +100,7 @@ class Schema:
         return schema
 
     def inputs(self, x: object, name: str = "x") -> Rows:
-        columns = self.columns or (None if self.flat_targets is None else ())
-        return input_rows(x, self.input_shape, columns, name)
+        return input_rows(x, self.input_shape, self.expected_columns, name)
 
     def examples(
         self, x: object, y: object, weights: object = None, *, prefix: str = ""

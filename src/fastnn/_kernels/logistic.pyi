@@ -1,10 +1,8 @@
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 _Array = NDArray[Any]
-
 
 class Regression:
     def __init__(self, x: Any, weights: _Array | None, center: _Array, scale: _Array) -> None: ...

@@ -74,7 +74,7 @@ def with_head(
     for name in filter(is_kept, old.statistics):
         state.statistics[new.statistics[name].span] = known.statistics[old.statistics[name].span]
     state.measured = frozenset(filter(is_kept, known.measured))
-    state.schema = replace(state.schema, columns=known.schema.columns)
+    state.schema = replace(state.schema, columns=known.schema.expected_columns)
     if same_outputs:
         state.schema = replace(known.schema, loss=loss)
     return Model(new, state, model.threads)

@@ -84,6 +84,8 @@ class Graph:
 
 
 def read(path: str) -> Graph:
+    if any("\ud800" <= character <= "\udfff" for character in path):  # undecodable bytes
+        raise ValueError("the onnx package takes only UTF-8 paths; rename it or its folder")
     with open(path, "rb") as file:
         limits.FILE_BYTES.check(os.fstat(file.fileno()).st_size)
         contents = file.read()

@@ -44,6 +44,8 @@ class Augment(Description):
             raise ValueError(
                 "Augment moves the inputs alone, which would misalign these targets; leave it out."
             )
+        if len(input_shape) == 2 and self.flip in ("vertical", "both"):
+            raise ValueError('A signal has no vertical axis; use flip="horizontal".')
         shifts = pair(self.shift, "shift", 0)
         if any(
             shift >= side for shift, side in zip(shifts[::-1], input_shape[-2::-1], strict=False)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._arrays import Array
 from .._data.examples import Examples
-from .._data.labels import class_numbers, label_array
+from .._data.labels import listed
 from .._data.schema import Schema
 from .._model.metrics import true_classes
 from .._model.state import Stream, generator
@@ -47,10 +47,12 @@ def with_class_weights(examples: Examples, schema: Schema, class_weight: ClassWe
     weights: Array = np.ones(schema.class_count)
     if isinstance(class_weight, Mapping):
         for label, weight in class_weight.items():
-            place = class_numbers(
-                label_array([label], "class_weight"), schema.labels, "class_weight"
-            )
-            weights[place] = real_number(weight, f"class_weight[{label!r}]")
+            if label not in (labels := schema.labels.tolist()):
+                raise ValueError(
+                    f"class_weight has {label!r}, which is not among the classes "
+                    f"{listed(schema.labels)}; correct it, or leave it out."
+                )
+            weights[labels.index(label)] = real_number(weight, f"class_weight[{label!r}]")
     elif isinstance(class_weight, str) and class_weight == "balanced":
         weights /= examples.ranks.total(np.bincount(classes, minlength=len(weights))).clip(1)
     else:

@@ -91,17 +91,9 @@ class NetworkPosterior:
 
 
 def laplace(model: Model, examples: Examples, prior_scale: Any, weights: str) -> NetworkPosterior:
-    architecture = model.architecture
-    if isinstance(prior_scale, str):
-        one_of(prior_scale, "prior_scale", ("evidence",))
-    given = (
-        None
-        if isinstance(prior_scale, str)
-        else real_number(prior_scale, "prior_scale", 1e-100, 1e100) ** -2
-    )
-    count = len(trainable(architecture))
+    architecture, given = model.architecture, _prior_precision(prior_scale)
     if one_of(weights, "weights", ("auto", "all", "last")) == "auto":
-        weights = "all" if 0 < count <= MOST_WEIGHTS_BY_DEFAULT else "last"
+        weights = "all" if 0 < len(trainable(architecture)) <= MOST_WEIGHTS_BY_DEFAULT else "last"
     rows = len(examples) if examples.weights is None else float(examples.weights.sum())
     fit = scores(model, examples.with_unit_mean_weight())
     values = rows * architecture.outputs
@@ -114,15 +106,8 @@ def laplace(model: Model, examples: Examples, prior_scale: Any, weights: str) ->
     precision = np.resize((noise * model.target_scale()) ** -2, architecture.outputs)
     spectrum = (AllWeights if weights == "all" else LastLayer)(model, examples, precision)
     curvatures, norm = spectrum.curvatures.clip(0), max(spectrum.squared_norm, 1e-30)
-
-    alpha, trust = given or 1.0, 1.0  # the prior's precision, and a factor on the noise's
-    for _ in range(1000):  # MacKay's re-estimation
-        determined = float((trust * curvatures / (trust * curvatures + alpha)).sum())
-        before = alpha, trust
-        alpha = given or max(determined, 1e-6) / norm
-        trust = max(1 - determined / values, 1e-12) if architecture.is_regression else 1
-        if math.isclose(alpha, before[0]) and math.isclose(trust, before[1]):
-            break
+    noisy_values = values if architecture.is_regression else None
+    alpha, trust, determined = _reestimated(curvatures, norm, given, noisy_values)
     variances, noise = 1 / (trust * curvatures + alpha), noise / math.sqrt(trust)
     if architecture.is_regression:
         log_likelihood = (
@@ -141,3 +126,27 @@ def laplace(model: Model, examples: Examples, prior_scale: Any, weights: str) ->
         spectrum,
         variances,
     )
+
+
+def _prior_precision(prior_scale: Any) -> float | None:
+    """None if the evidence is to choose it."""
+    if isinstance(prior_scale, str):
+        one_of(prior_scale, "prior_scale", ("evidence",))
+        return None
+    return real_number(prior_scale, "prior_scale", 1e-100, 1e100) ** -2
+
+
+def _reestimated(
+    curvatures: Array, squared_norm: float, given: float | None, noisy_values: float | None
+) -> tuple[float, float, float]:
+    """MacKay's fixed point: the prior's precision, a factor on the noise's, and how many directions
+    the data determine."""
+    alpha, trust = given or 1.0, 1.0
+    for _ in range(1000):
+        determined = float((trust * curvatures / (trust * curvatures + alpha)).sum())
+        before = alpha, trust
+        alpha = given or max(determined, 1e-6) / squared_norm
+        trust = max(1 - determined / noisy_values, 1e-12) if noisy_values else 1
+        if math.isclose(alpha, before[0]) and math.isclose(trust, before[1]):
+            break
+    return alpha, trust, determined
