@@ -5,7 +5,7 @@ import os
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -14,6 +14,7 @@ Job = Callable[[], object]
 # The peers' best settings: glibc keeps freed memory, and OpenBLAS picks its own kernels.
 PEER_ENVIRONMENT = {"MALLOC_TRIM_THRESHOLD_": "4000000000", "MALLOC_MMAP_THRESHOLD_": "4000000000"}
 UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+PATIENCE = 120  # seconds
 
 
 class Contender:
@@ -24,22 +25,35 @@ class Contender:
     """
 
     def __init__(self, environment: dict[str, str] | None = None, seconds: float = 0.15) -> None:
-        self._seconds = seconds
-        context = multiprocessing.get_context("spawn")
-        self._pipe, other_end = context.Pipe()
-        with _environment(environment or {}):
-            self._process = context.Process(target=_serve, args=(other_end, seconds), daemon=True)
-            self._process.start()
-        other_end.close()
+        self._environment, self._seconds, self.failures = environment or {}, seconds, 0
+        self._start()
 
     def prepare(self, make: Callable[..., Job], *arguments: Any) -> None:
-        self._pipe.send((make, arguments))
-        self._pipe.recv()
+        self._ask((make, arguments))
 
     def turn(self) -> float:
         time.sleep(self._seconds)
-        self._pipe.send(None)
-        return self._pipe.recv()
+        return self._ask(None)
+
+    def _start(self) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._pipe, other_end = context.Pipe()
+        arguments = other_end, self._seconds
+        with _environment(self._environment):
+            self._process = context.Process(target=_serve, args=arguments, daemon=True)
+            self._process.start()
+        other_end.close()
+
+    def _ask(self, request: object) -> Any:
+        """A process that crashes or hangs is replaced, and its job is lost."""
+        with suppress(EOFError, OSError):
+            self._pipe.send(request)
+            if self._pipe.poll(PATIENCE):
+                return self._pipe.recv()
+        self._process.kill()
+        self.failures += 1
+        self._start()
+        raise ChildProcessError(f"A contender crashed, or gave no answer in {PATIENCE} s.")
 
 
 def race(contenders: dict[Any, Contender], turns: int) -> dict[Any, float]:

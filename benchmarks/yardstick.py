@@ -76,9 +76,15 @@ def time_training(workloads: dict[str, Workload], turns: int, peers: list[str]) 
     print_header("Training step, ms", list(contenders))
     for name, workload in workloads.items():
         steps = {library: steps_for(library, workload) for library in contenders}
-        for library, contender in contenders.items():
-            contender.prepare(training_job, library, replace(workload, steps=steps[library]))
-        seconds = race(contenders, turns)
+        try:
+            for library, contender in contenders.items():
+                contender.prepare(training_job, library, replace(workload, steps=steps[library]))
+            seconds = race(contenders, turns)
+        except ChildProcessError:
+            if contenders["fastnn"].failures:
+                raise
+            print(f"| {name} | left out: a peer crashed or hung |", flush=True)
+            continue
         ratios[name] = print_row(
             name,
             {library: seconds[library] / steps[library] for library in seconds},
