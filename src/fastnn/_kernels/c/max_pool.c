@@ -30,7 +30,8 @@ INLINE void max_window(const bool indexed, const step_options *o, range ys, rang
         vec best = load_some(x + c, count), sum = best;
         vec winner = (vec)splat_whole(ys.begin * o->width.taps + xs.begin);
         for (isize i = 0; i < ys.end - ys.begin; i++) {
-            for (isize j = !i; j < xs.end - xs.begin; j++) {
+            for (isize j = 0; j < xs.end - xs.begin; j++) {
+                if (!i && !j) continue; /* starting at 1 instead would stop the unrolling */
                 const vec value = load_some(x + i * line + j * channels + c, count);
                 const isize tap = (ys.begin + i) * o->width.taps + xs.begin + j;
                 if (indexed) winner = choose(value > best, (vec)splat_whole(tap), winner);
