@@ -201,7 +201,8 @@ static block point_block(winograd_scratch *scratch, isize rows, isize depth, isi
 
 static void correlate(const task *t, const correlation *c) {
     const isize depth = c->x.channels, n = c->y.channels, x_width = ceil_div(depth, LANES) * LANES;
-    const product shape = {.m = t->rows * c->tiles.down * c->tiles.across, .n = n};
+    /* Pieces that share a square each transform it, so cuts cost what a shallow product's do. */
+    const product shape = {.m = t->rows * c->tiles.down * c->tiles.across, .n = n, .k = 40};
     const piece own = piece_of(&shape, t->part, t->parts);
     const isize y_width = min(ceil_div(n, LANES) * LANES, CHANNEL_BAND + LANES),
                 weight_step = point_step(packed_size(depth, n));
