@@ -115,7 +115,8 @@ def test_weights_beyond_the_caches(rows, dtype):
     )
     net = case.network(dtype)
     (x, y), oracle = case.data(net), Oracle(net)
-    assert_close(net(x[:5]), oracle.forward(x[:5])[0])
+    for count in (5, 7, rows):
+        assert_close(net(x[:count]), oracle.forward(x[:count])[0])
     assert_close(dtype(net.train_step(x, y, optimizer=optimizer)), oracle.step(x, y, optimizer))
     assert_gradients_close(net.parameters, oracle.parameters)
 

@@ -12,7 +12,7 @@ cdef extern from "kernel.h" nogil:
         window_axis height, width
         isize groups
         isize x_row, x_column, weight_row, weight_column
-        isize slabs, stream
+        isize slabs, all_weights, stream
         int source
         bint packed, transposed, skip_zeros, rectify, average, count_padding, nesterov
         double slope, rate, smoothing, delta

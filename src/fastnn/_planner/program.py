@@ -150,6 +150,10 @@ class Program:
 
     def compile(self, *, flush_subnormals: bool = False) -> Plan:
         steps = [step for step in _needed(self.steps) if not (self.cached and step.role in _CACHED)]
+        products = [step for step in steps if step.kernel == "matmul"]
+        all_weights = sum(buffer.size for buffer in {step.operands["weight"] for step in products})
+        for step in products:
+            step.options["all_weights"] = all_weights
         return self._plan(steps, self.batch_size, flush_subnormals)
 
     def compile_cache(self) -> Plan:

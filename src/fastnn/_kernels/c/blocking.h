@@ -16,7 +16,7 @@ typedef struct {
 static isize block_depth(const product *p) {
     if (p->stream_b && !p->in_cache) return 16;
     /* A panel then stays in L1 for all the rows, and B's runs are long. */
-    if (p->fetch_b && p->b.column_step == 1) return 256 / REAL_BYTES;
+    if (p->fetch_b && !p->packed && p->b.column_step == 1) return 256 / REAL_BYTES;
     return is_transposed(p) && p->n > 8 * PANEL ? STRIP_DEPTH : DEPTH_BLOCK;
 }
 

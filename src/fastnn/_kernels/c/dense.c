@@ -3,6 +3,16 @@
 #include "slabs.h"
 #include "sparse.h"
 
+/* Whether the weights come from beyond the cache, and `rows` rows give time to fetch them while
+ * being too few to repay waiting. */
+INLINE bool suits_fetching(const step_options *o, isize rows) {
+    const isize bytes = o->inputs * o->outputs * REAL_BYTES;
+    if (!LOOKS_AHEAD || max(bytes, o->all_weights) < BEYOND_CACHE || bytes < BEYOND_CACHE / 16)
+        return false;
+    if (o->packed) return rows > 6 && rows <= 256;
+    return rows > 16 && rows <= 64 && (o->weight_column == 1 || o->weight_row == 1);
+}
+
 /* y (rows, outputs) = x (rows, inputs) · weight + bias, with the options' strides; then the
  * optional ReLU or gate. With the weight transposed, this is also a dense layer's input gradient.
  * Shares split the inputs, and y then holds a slab for each, for sum_products. */
@@ -22,9 +32,7 @@ static void matmul(const task *t) {
         /* One row of results is its own transpose, and so can be had by dot products. */
         p = plain_product(n, k, 1, transposed(right), transposed(left), y);
     }
-    /* More rows than this repay waiting for B. */
-    p.fetch_b = LOOKS_AHEAD && o->inputs * n * REAL_BYTES >= BEYOND_CACHE && m > 16 && m <= 64 &&
-                !o->packed && (right.column_step == 1 || right.row_step == 1);
+    p.fetch_b = suits_fetching(o, m);
     p.then = (epilogue){.bias = t->arrays.bias, .rectify = o->rectify, .gate = t->arrays.gate};
     if (o->skip_zeros && sparse_density(left, m, k, n) < SPARSE_ENOUGH) {
         multiply_sparse(&p, false, t->part, t->parts, t->scratch);

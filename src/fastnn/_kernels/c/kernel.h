@@ -37,7 +37,8 @@ typedef struct {
     isize groups;
     isize x_row, x_column, weight_row, weight_column; /* strides in elements, for matmul */
     isize slabs;
-    isize stream; /* tells one user of random numbers from another */
+    isize all_weights; /* the bytes that the plan's products take turns to read, or 0 */
+    isize stream;      /* tells one user of random numbers from another */
     source_type source;
     bool packed, transposed, skip_zeros, rectify, average, count_padding, nesterov;
     double slope, rate, smoothing, delta;

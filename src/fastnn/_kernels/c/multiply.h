@@ -68,6 +68,13 @@ INLINE isize count_turns(isize rows, b_block b) {
 static void look_at_b(lookahead *ahead, const product *p, b_block b, isize turns) {
     const range columns = columns_of(p->n, b.panels);
     const isize width = columns.end - columns.begin;
+    if (p->packed) {
+        block s;
+        select_packed_panel(&s, p->b.data, p->packed, p->n, b.panels.begin);
+        look_at(ahead, s.b + (p->a_skip + b.k) * s.b_depth, b.panels.end - b.panels.begin,
+                b.depth * s.b_depth, s.b_panel, turns);
+        return;
+    }
     const real *corner = from_corner(p->b, b.k, columns.begin).data;
     if (p->b.column_step == 1) look_at(ahead, corner, b.depth, width, p->b.row_step, turns);
     else look_at(ahead, corner, width, b.depth, p->b.column_step, turns);
