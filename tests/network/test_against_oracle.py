@@ -144,3 +144,15 @@ def test_signal_report(name):
         assert activation == pytest.approx(outputs.var())
         assert gradient == pytest.approx((len(x) * oracle.output_gradients[layer]).var())
         assert dead == pytest.approx(1 - outputs.reshape(-1, outputs.shape[-1]).any(axis=0).mean())
+
+
+def test_one_cache_serves_few_rows_directly_and_more_by_winograd():
+    wide = nn.Conv2d(100, 3, padding="same")
+    case = Case(
+        (4, 4, 90), 9, [wide, nn.BatchNorm(), nn.ReLU(), wide, nn.MaxPool2d(2), nn.Dense(3)]
+    )
+    net = case.network(np.float32)
+    x, _ = case.data(net)
+    expected, _ = Oracle(net).forward(x)
+    for count in (9, 1, 2, 3):
+        assert_close(net(x[:count]), expected[:count], least_scale=np.abs(expected).max())

@@ -1,6 +1,6 @@
 """Convolutions and their transposes, forward and backward."""
 
-from .filters import filters_for
+from .filters import filters_for, for_few_rows
 from .products import bias_gradient, is_live
 from .program import Program, Tensor, Weight
 from .steps import Buffer
@@ -17,6 +17,7 @@ def convolution(
     bias: Weight | None = None,
 ) -> Tensor:
     filters = filters_for(program, window.over(*x.shape[:2]), x.shape[2], outputs, groups, weight)
+    filters = for_few_rows(filters)
     padded = filters.padded(x.buffer)
     shape = (*(axis.outputs for axis in filters.axes), outputs)
 

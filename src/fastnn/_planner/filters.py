@@ -8,6 +8,9 @@ from .program import Program, Weight
 from .steps import MOVE_WORK, Buffer, Role, Step
 from .window import Axis, window_options
 
+L2_BYTES, L3_BYTES = 1 << 20, 16 << 20  # of weights, that stay there from call to call
+L3_WORK, MEMORY_WORK = 8, 16  # the products that fit in the time that one weight takes to arrive
+
 
 class Filters:
     """The three products of one convolution, from `inputs` channels to `outputs`, done directly."""
@@ -29,6 +32,7 @@ class Filters:
         height, width = axes
         self.taps, self.positions = height.taps * width.taps, height.outputs * width.outputs
         self.uses = self.positions  # of each weight, by one row
+        self._forward_weights: dict[str, Buffer] = {}
         self.padded_axes = tuple(
             axis._replace(size=axis.before + axis.size + axis.after, before=0, after=0)
             if self.reads_padding
@@ -43,6 +47,11 @@ class Filters:
             * self.groups
             * product_work(self.taps * self.inputs // self.groups, self.outputs // self.groups)
         )
+
+    def forward_weights(self) -> dict[str, Buffer]:
+        """As `apply` takes them. They are prepared once."""
+        self._forward_weights = self._forward_weights or self._weights(False)
+        return self._forward_weights
 
     def padded(self, x: Buffer) -> Buffer:
         """x as `apply` and `weight_gradient` take it."""
@@ -69,7 +78,7 @@ class Filters:
             x=padded,
             bias=bias.value if bias else None,
             y=y,
-            **self._weights(False),
+            **self.forward_weights(),
         )
 
     def spread(self, dy: Buffer, dx: Buffer, bias: Weight | None = None) -> Step:
@@ -247,3 +256,20 @@ def filters_for(
         if fast.work + 2 * fast.weight_work / program.rows_per_preparation < 0.85 * direct.work:
             return fast
     return direct
+
+
+def for_few_rows(filters: Filters) -> Filters:
+    """For a prediction of very few rows, reading Winograd's larger weights can take longer than
+    the direct products. The cache then holds both kinds, since it serves every batch size."""
+    program = filters.program
+    if not (program.cached and isinstance(filters, Winograd)):
+        return filters
+    direct = Filters(program, filters.axes, filters.inputs, filters.outputs, 1, filters.weight)
+    values = filters.POINTS * filters.inputs * filters.outputs
+    size = values * program.itemsize
+    reading = values * (MEMORY_WORK if program.cache_bytes + size > L3_BYTES else L3_WORK)
+    if size < L2_BYTES or reading <= direct.work:
+        return filters
+    direct.forward_weights()
+    filters.forward_weights()
+    return direct if program.batch_size * direct.work < reading else filters
