@@ -120,6 +120,21 @@ def test_a_bad_row_is_nan_alone_even_if_no_output_depends_on_it(value, rng):
             method(x)
 
 
+@pytest.mark.parametrize("rows", [4, 300])
+@pytest.mark.parametrize("weight", [1.0, 0.0, -1.0])
+@pytest.mark.parametrize("activation", [nn.ReLU(), nn.Sigmoid()], ids=repr)
+def test_a_wide_dense_layer_hides_no_bad_row_and_invents_none(activation, weight, rows, dtype, rng):
+    net = nn.Network([nn.Dense(40), activation, nn.Dense(2)], (3000,), dtype=dtype)
+    net.set_parameters({"0.weight": np.full((3000, 40), weight)})
+    x = rng.random((rows, 3000)).astype(dtype)
+    if activation == nn.Sigmoid():
+        x[3] = np.finfo(dtype).max  # finite, though its sums are not
+    clean = net(x)
+    assert np.isfinite(clean).all()
+    x[0, 0], x[1, 1700], x[2, -1], clean[:3] = np.inf, -np.inf, np.nan, np.nan
+    np.testing.assert_array_equal(net(x), clean)
+
+
 @pytest.mark.parametrize(
     "names",
     [

@@ -175,7 +175,9 @@ def _forward(
     program = Program(architecture.dtype, capacity, cached=True)
     x = rows.gather(program, "x", source, architecture.input_shape)
     gathering, poison = program.steps[-1], rows.watch_rows(program, x)
+    watching = program.steps[-1]
     y = Trace(program, stop=stop).run(architecture.layers, x)
+    rows.watch_through_product(program, watching)
     rows.skip_copy(program, gathering)
     rows.deliver(
         program, y.buffer, y.shape, poison, *(() if stop else _target_scaling(architecture))

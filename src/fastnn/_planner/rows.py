@@ -7,6 +7,7 @@ import numpy as np
 
 from .._kernels.sources import SOURCES
 from .program import Program, Shape, Tensor
+from .schedule import RESIDENT_WEIGHT_BYTES
 from .steps import CLOCK, MOVE_WORK, Buffer, Per, Role, Step
 from .window import Axis, window_options
 
@@ -99,6 +100,25 @@ def watch_rows(program: Program, gathered: Tensor) -> Buffer:
         poison=poison,
     )
     return poison
+
+
+def watch_through_product(program: Program, watching: Step) -> None:
+    """Once the layers are known: the results of a large dense layer at the start can vouch for
+    their rows, which spares a pass over them. No sum is finite unless all its terms are."""
+    later = program.steps[program.steps.index(watching) + 1 :]
+    later = [step for step in later if step.role is Role.ROWS]
+    if not later or not later[0].options.get("packed"):
+        return
+    product, sums = later[0], later[later[0].shares > 1]
+    is_large = product.operands["weight"].size > 2 * RESIDENT_WEIGHT_BYTES
+    if is_large and product.operands["x"] is watching.operands["x"]:
+        watching.operands["other"], watching.options["outputs"] = (
+            sums.operands["y"],
+            sums.options["outputs"],
+        )
+        watching.work, watching.seldom_read = 64 * MOVE_WORK, "x"
+        program.steps.remove(watching)
+        program.steps.insert(program.steps.index(sums) + 1, watching)
 
 
 def deliver(

@@ -69,7 +69,8 @@ def _work(steps: list[Step], rows: int) -> float:
 
 
 def _row_bytes(step: Step) -> int:
-    return sum(buffer.size for buffer in step.operands.values() if buffer.per is Per.ROW)
+    read = (buffer for name, buffer in step.operands.items() if name != step.seldom_read)
+    return sum(buffer.size for buffer in read if buffer.per is Per.ROW)
 
 
 def _is_large(buffer: Buffer) -> bool:

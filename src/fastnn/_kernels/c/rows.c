@@ -74,15 +74,25 @@ static real poison_of(const real *x, isize size) {
     return lane_sum((zeros[0] + zeros[1]) + (zeros[2] + zeros[3]))[0];
 }
 
-/* poison (rows) = that of each row of x. */
+/* Whether a dense layer's results show its row to be finite. A ReLU may have made -inf 0. */
+static bool vouch(const real *results, isize count) {
+    for (isize i = 0; i < count; i++)
+        if (results[i] != 0) return isfinite(results[i]);
+    return false;
+}
+
+/* poison (rows) = that of each row of x, unless the optional `other` (rows, outputs) vouches. */
 static void watch_rows(const task *t) {
-    const isize size = t->options->inputs;
+    const isize size = t->options->inputs, count = t->options->outputs;
     const range own = part_of(t, t->rows, 1);
-    const real *x = t->arrays.x;
+    const real *x = t->arrays.x, *results = t->arrays.other;
     real *poison = t->arrays.poison;
-    const bool clean = poison_of(x + own.begin * size, (own.end - own.begin) * size) == 0;
-    for (isize row = own.begin; row < own.end; row++)
+    const bool all_clean =
+        !results && poison_of(x + own.begin * size, (own.end - own.begin) * size) == 0;
+    for (isize row = own.begin; row < own.end; row++) {
+        const bool clean = all_clean || (results && vouch(results + row * count, count));
         poison[row] = clean ? 0 : poison_of(x + row * size, size);
+    }
 }
 
 /* y = x, with the optional `mean` and `scale` undone, plus the row's poison: a bad row shows even
