@@ -32,19 +32,17 @@ def fit(_=None, threads=2):
 """
 
 
-@pytest.mark.parametrize("name", [name for name in isa.AVAILABLE if name != isa.ACTIVE])
-def test_the_other_instruction_sets(name):
-    assert f"set  {name} " in run_script("import fastnn; fastnn.show_config()", FASTNN_ISA=name)
-    run_python(
-        "-m",
-        "pytest",
-        "-qx",
-        "tests/ops",
-        "tests/network/test_against_oracle.py",
-        "tests/network/test_drawn.py",
-        FASTNN_ISA=name,
-        timeout=600,
-    )
+def test_the_other_instruction_sets():
+    tests = "tests/ops", "tests/network/test_against_oracle.py", "tests/network/test_drawn.py"
+
+    def check(name):
+        config = run_script("import fastnn; fastnn.show_config()", FASTNN_ISA=name)
+        assert f"set  {name} " in config
+        settings = {"FASTNN_ISA": name, "OPENBLAS_NUM_THREADS": "1"}
+        run_python("-m", "pytest", "-qx", *tests, timeout=600, **settings)
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(check, [name for name in isa.AVAILABLE if name != isa.ACTIVE]))
 
 
 def test_an_unknown_instruction_set_is_refused():
