@@ -1,9 +1,9 @@
 # Every target sets up what it needs in .venv.
 PYTHON ?= python3
 # The interpreters that get a wheel: by default, those of these versions that are on the PATH.
-PYTHONS ?= $(foreach version,3.11 3.12 3.13,\
+PYTHONS ?= $(foreach version,3.14 3.15,\
 	$(shell python$(version) -c "import sys; print(sys.executable)" 2>/dev/null))
-EACH_PYTHON = $(or $(strip $(PYTHONS)),$(error No Python 3.11 to 3.13 was found; set PYTHONS))
+EACH_PYTHON = $(or $(strip $(PYTHONS)),$(error No Python 3.14 or 3.15 was found; set PYTHONS))
 BIN := .venv/bin
 
 INSTALL := $(BIN)/python -m pip install --quiet
@@ -20,8 +20,8 @@ gcc_ENV := CC=gcc CFLAGS="-Wall -Werror"
 clang_ENV := CC=clang CFLAGS="-Wall -Werror"
 ARM_ROOT := $(abspath build/arm-root)
 arm_ENV = CC=aarch64-linux-gnu-gcc LDSHARED="aarch64-linux-gnu-gcc -shared" \
-	CFLAGS="-Wall -Werror -I$(wildcard $(ARM_ROOT)/usr/include/python3*) \
-	-idirafter $(ARM_ROOT)/usr/include" _PYTHON_HOST_PLATFORM=linux-aarch64 SETUPTOOLS_EXT_SUFFIX=.so
+	CFLAGS="-Wall -Werror -I$(wildcard $(ARM_ROOT)/include/python3*)" \
+	_PYTHON_HOST_PLATFORM=linux-aarch64 SETUPTOOLS_EXT_SUFFIX=.so
 
 SANITIZED := PYTHONPATH=build/sanitized/lib OPENBLAS_NUM_THREADS=1 \
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
@@ -67,7 +67,7 @@ portable: library-clang library-gcc library-arm .venv/built .venv/has-test
 	PYTHONPATH=build/gcc/lib OPENBLAS_CORETYPE=Nehalem \
 		qemu-x86_64 -cpu Nehalem $(BIN)/python -m pytest $(SLICE)
 	PYTHONPATH=build/arm/lib:$(ARM_ROOT)/site \
-		qemu-aarch64 -L $(ARM_ROOT) $(ARM_ROOT)/usr/bin/python3 -m pytest $(SLICE)
+		qemu-aarch64 -L /usr/aarch64-linux-gnu $(ARM_ROOT)/bin/python3 -m pytest $(SLICE)
 
 soak: .venv/built
 	$(BIN)/python -m tests.soak --minutes $(MINUTES)

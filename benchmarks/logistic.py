@@ -8,7 +8,7 @@ import numpy as np
 
 from .timing import PEER_ENVIRONMENT, Contender, Job, race
 
-Case = tuple[int, int, int]  # rows, columns, classes
+type Case = tuple[int, int, int]  # rows, columns, classes
 CASES: list[Case] = [
     (60, 4, 2),
     (5000, 57, 2),

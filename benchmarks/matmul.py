@@ -9,7 +9,7 @@ import numpy as np
 from .timing import Contender, Job, race
 
 # (m, k, n, layout): a T marks the operand as a transposed view.
-Case = tuple[int, int, int, str]
+type Case = tuple[int, int, int, str]
 CASES: list[Case] = [
     *((size, size, size, "NN") for size in (32, 64, 128, 256, 512, 1024, 2048)),
     *((m, k, n, "NN") for m, k, n in [(32, 2048, 2048), (2048, 32, 2048), (2048, 2048, 32)]),

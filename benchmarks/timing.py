@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-Job = Callable[[], object]
+type Job = Callable[[], object]
 
 # The peers' best settings: glibc keeps freed memory, and OpenBLAS picks its own kernels.
 PEER_ENVIRONMENT = {"MALLOC_TRIM_THRESHOLD_": "4000000000", "MALLOC_MMAP_THRESHOLD_": "4000000000"}

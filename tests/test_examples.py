@@ -111,6 +111,7 @@ def test_two_classes(tmp_path):
 
 
 def test_faces(tmp_path):
+    pytest.importorskip("skimage")
     lines = run_python("examples/faces.py", "--out", tmp_path).splitlines()[3:12]
     errors, floors = np.array([line.split()[3:5] for line in lines], float).T
     assert errors[0] < 1e-5

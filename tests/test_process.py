@@ -97,12 +97,11 @@ os.wait()
 
 
 def test_a_process_that_has_had_a_subinterpreter():
-    """As under mod_wsgi. Python 3.11 then says that every thread holds the GIL."""
-    pytest.importorskip("_xxsubinterpreters")
+    """As under mod_wsgi."""
     script = """
-import _xxsubinterpreters as interpreters
+from concurrent import interpreters
 expected = fit()
-interpreters.destroy(interpreters.create())
+interpreters.create().close()
 print(fit() == expected)
 """
     assert run_script(FIT + script) == "True"

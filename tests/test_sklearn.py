@@ -319,7 +319,7 @@ def test_an_interrupted_fit_keeps_what_it_learned(blobs, monkeypatch):
 def test_the_logistic_mode_is_scikit_learns(task):
     _, x, y = problem(task)
     ours = BayesianLogisticRegression(2.0, method="map").fit(x, y)
-    theirs = LogisticRegression(C=4.0, solver="newton-cholesky", tol=1e-12).fit(x, y)
+    theirs = LogisticRegression(alpha=0.25, solver="newton-cholesky", tol=1e-12).fit(x, y)
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-6)
     assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-6)
     assert_allclose(ours.predict_proba(x), theirs.predict_proba(x), atol=1e-6)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ._kernels import direct
 from ._kernels.memory import aligned_bytes
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
 
 def as_array(value: Any, name: str) -> Array:

@@ -183,7 +183,7 @@ class Autoencoder:
         batch_size: int | None = None,
         optimizer: Optimizer | None = None,
         validation_data: ArrayLike | None = None,
-        callbacks: Iterable[Callable[["Autoencoder", int, Report], object]] = (),
+        callbacks: Iterable[Callable[[Autoencoder, int, Report], object]] = (),
         **options: Any,
     ) -> History:
         """Train on the rows of x, continuing from any earlier fit.
@@ -264,7 +264,7 @@ class Autoencoder:
         """Write the autoencoder for `load`, as `Network.save` does."""
         self._network.save(path, optimizer=optimizer)
 
-    def __copy__(self) -> "Autoencoder":
+    def __copy__(self) -> Autoencoder:
         return copy.deepcopy(self)
 
     def __getstate__(self) -> Network:

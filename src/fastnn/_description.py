@@ -1,5 +1,6 @@
 """The base of layers and optimisers: immutable, comparable sets of checked options."""
 
+from annotationlib import Format, get_annotations
 from dataclasses import MISSING, FrozenInstanceError, dataclass, field, fields
 from typing import Any, ClassVar, dataclass_transform
 
@@ -11,7 +12,7 @@ class Description:
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
-        if "__annotations__" in vars(cls):
+        if get_annotations(cls, format=Format.FORWARDREF):
             dataclass(cls, eq=False, repr=False)
 
     def __post_init__(self) -> None:

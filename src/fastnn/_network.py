@@ -143,7 +143,7 @@ class Network:
         freeze: bool = True,
         *,
         loss: str | None = None,
-    ) -> "Network":
+    ) -> Network:
         """A new network: ``self.layers[:keep]`` with their weights and statistics, then `layers`.
 
         The kept layers are frozen or thawed as `freeze` says, so ``with_head([], None, False)`` is
@@ -176,7 +176,7 @@ class Network:
         augment: Augment | None = None,
         shuffle: bool = True,
         early_stopping: EarlyStopping | None = None,
-        callbacks: Iterable[Callable[["Network", int, Report], object]] = (),
+        callbacks: Iterable[Callable[[Network, int, Report], object]] = (),
         checkpoint: file.Path | None = None,
         progress: bool | None = None,
         comm: Any = None,
@@ -397,7 +397,7 @@ class Network:
         *,
         weights: Literal["auto", "all", "last"] = "auto",
         sample_weight: ArrayLike | None = None,
-    ) -> "NetworkPosterior":
+    ) -> "NetworkPosterior":  # noqa: UP037 - unquoted, inspect.signature could not resolve it
         """A Gaussian posterior about the trained weights, whose predictions carry uncertainty.
 
         Parameters

@@ -5,15 +5,13 @@ import signal
 import threading
 from contextlib import ExitStack, suppress
 from types import TracebackType
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
 from ._arrays import Array
 from ._extras import needing
 from ._kernels import isa
-
-T = TypeVar("T")
 
 _LEAVE, _GATHER, _FIRST = -1, -2, -3  # what a rank will do next; a sum is known by its bytes
 
@@ -47,7 +45,7 @@ class Ranks:
         self._in_place, self._max = MPI.IN_PLACE, MPI.MAX
         self._objects = pkl5.Intracomm(comm)  # whose messages are not limited to 2 GiB
 
-    def __enter__(self) -> "Ranks":
+    def __enter__(self) -> Self:
         if self.count == 1:
             return self
         with ExitStack() as stack:
@@ -70,7 +68,7 @@ class Ranks:
                 if not self._has_failed:
                     self._check(_LEAVE, error)
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         """Every rank's, in order."""
         if self.count == 1:
             return [value]
@@ -78,7 +76,7 @@ class Ranks:
         self._check(_GATHER)
         return list(map(pickle.loads, self._objects.allgather(message)))
 
-    def first(self, value: T) -> T:
+    def first[T](self, value: T) -> T:
         """Rank 0's."""
         if self.count == 1:
             return value

@@ -72,7 +72,7 @@ def recipe_for(
 
 
 # The planner's operation for a call that has passed its checks, its options, and its weights.
-Translation = tuple[_planned.Operation, tuple[Any, ...], dict[str, ArrayLike | None]]
+type Translation = tuple[_planned.Operation, tuple[Any, ...], dict[str, ArrayLike | None]]
 
 
 def _dense(x: Array, weight: ArrayLike, bias: ArrayLike | None = None) -> Translation:

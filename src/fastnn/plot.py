@@ -101,7 +101,7 @@ def confusion_matrix(
     shading = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     figure.colorbar(shading, ax=ax, label="share of the true class", shrink=0.8)
     if count <= 25:  # beyond that, a number does not fit its cell
-        for row, column in np.argwhere(counts):
+        for row, column in np.argwhere(counts).tolist():
             text, colour = counts[row, column], "white" if shares[row, column] > 0.55 else "black"
             ax.text(column, row, str(text), ha="center", va="center", color=colour, fontsize=8)
     names = [str(label) for label in classes.tolist()]

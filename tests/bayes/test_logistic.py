@@ -97,10 +97,10 @@ def test_the_references_derivatives(rng):
 
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("classes", [2, 4])
-def test_a_number_is_scikit_learns_c(solver, classes):
+def test_a_number_gives_scikit_learns_penalty(solver, classes):
     x, y = drawn(400, 6, classes)
     post = nn.fit_logistic(x, y, prior_scale=0.5, solver=solver)
-    theirs = LogisticRegression(C=0.25, solver="newton-cholesky", tol=1e-12).fit(x, y)
+    theirs = LogisticRegression(alpha=4, solver="newton-cholesky", tol=1e-12).fit(x, y)
     assert_close(post.coef, theirs.coef_.T.squeeze(), 1e-7)
     assert_close(post.predict_proba(x, method="map"), theirs.predict_proba(x), 1e-7)
 
@@ -176,7 +176,7 @@ def test_too_many_coefficients_for_a_hessian(rng):
     with pytest.raises(MemoryError, match='solver="lbfgs"'):
         nn.fit_logistic(x, y)
     post = nn.fit_logistic(x, y, solver="lbfgs", prior_scale=3)
-    theirs = LogisticRegression(C=9, tol=1e-12, max_iter=1000).fit(x, y)
+    theirs = LogisticRegression(alpha=1 / 9, tol=1e-12, max_iter=1000).fit(x, y)
     assert_close(post.coef, theirs.coef_[0], 1e-5)
     assert "and 19,801 more" in post.summary()
     with pytest.raises(MemoryError, match='method="map"'):

@@ -2,13 +2,13 @@
 
 import numpy as np
 import onnx
-import onnxruntime
+import pytest
 from onnx import helper, numpy_helper
-
-onnxruntime.disable_telemetry_events()
 
 
 def run(path, x):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL

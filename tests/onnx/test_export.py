@@ -9,7 +9,6 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from onnx.reference import ReferenceEvaluator
-from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
 import fastnn as nn
 from fastnn._onnx import exporting
@@ -52,9 +51,10 @@ def test_every_layer_has_an_export():
 @pytest.mark.parametrize("name", EXPORTS)
 def test_onnx_runtime_gives_the_same_outputs(name, dtype, path):
     net, x = exported(EXPORTS[name], dtype, path)
+    errors = pytest.importorskip("onnxruntime.capi.onnxruntime_pybind11_state")
     try:
         y = run(path, x)
-    except NoKernel:
+    except errors.NotImplemented:
         if dtype is np.float32:
             raise
         pytest.skip("ONNX Runtime lacks a float64 kernel")

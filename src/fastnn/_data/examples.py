@@ -33,7 +33,7 @@ class Examples:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def __getitem__(self, which: slice | Array) -> "Examples":
+    def __getitem__(self, which: slice | Array) -> Examples:
         return Examples(
             self.numbers[which], self.x, self.labels, self.targets, self.weights, self.ranks
         )
@@ -54,15 +54,15 @@ class Examples:
         )
         return max(1, min(1 << 16, CHUNK_VALUES // max(copied, 1)))
 
-    def parts(self, rows: int) -> Iterable["Examples"]:
+    def parts(self, rows: int) -> Iterable[Examples]:
         if 0 < len(self.numbers) <= rows:
             return [self]
         return (self[part] for part in slices(len(self), max(1, rows)))
 
-    def weighted(self, factors: Array) -> "Examples":
+    def weighted(self, factors: Array) -> Examples:
         return replace(self, weights=factors if self.weights is None else factors * self.weights)
 
-    def with_unit_mean_weight(self) -> "Examples":
+    def with_unit_mean_weight(self) -> Examples:
         if self.weights is None:
             return self
         mean = self.ranks.total(self.weights[self.numbers].sum()) / self.ranks.total(len(self))
@@ -70,7 +70,7 @@ class Examples:
             raise ValueError("Every row has a weight of 0; give at least one a weight above that.")
         return replace(self, weights=self.weights / mean)
 
-    def that_count(self) -> "Examples":
+    def that_count(self) -> Examples:
         return self if self.weights is None else self[self.weights[self.numbers] > 0]
 
     def feed(self, dtype: np.dtype[Any]) -> dict[str, Array]:

@@ -122,7 +122,8 @@ def check_columns(table: Any, columns: tuple[str, ...], name: str) -> None:
     if not columns:
         mend += f", or {name}.to_numpy() if this order is meant"
     # Long lists are shown from where they part.
-    start = len(list(takewhile(bool, map(operator.eq, given, expected)))) * (len(given) > 12)
+    start = len(list(takewhile(bool, map(operator.eq, given, expected, strict=False))))
+    start *= len(given) > 12
     raise ValueError(
         f"{name} has the columns {_brief(given, start)}, "
         f"but the fit had {_brief(expected, start)}; {mend}."

@@ -52,7 +52,7 @@ class Schema:
         """Empty if the weights were fitted to mere positions, and None before any fit."""
         return self.columns if self.flat_targets is None else self.columns or ()
 
-    def with_classes(self, classes: object) -> "Schema":
+    def with_classes(self, classes: object) -> Schema:
         if not self.class_count:
             raise ValueError(
                 "classes= needs one label for each row, "
@@ -66,7 +66,7 @@ class Schema:
             )
         return replace(self, classes=given)
 
-    def fixed_by(self, batches: Iterable[tuple[Any, ...]], ranks: Ranks = ALONE) -> "Schema":
+    def fixed_by(self, batches: Iterable[tuple[Any, ...]], ranks: Ranks = ALONE) -> Schema:
         """With whatever is still open taken from these (x, y) pairs."""
         schema = self
         seen: list[Array] = []

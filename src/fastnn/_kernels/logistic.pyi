@@ -2,7 +2,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-_Array = NDArray[Any]
+type _Array = NDArray[Any]
 
 class Regression:
     def __init__(self, x: Any, weights: _Array | None, center: _Array, scale: _Array) -> None: ...

@@ -37,7 +37,7 @@ _TYPES |= {
     for kind in (SGD, Adam, AdamW, LBFGS, Newton, StepDecay, CosineDecay, OneCycle)
 }
 
-Path = str | os.PathLike[str]
+type Path = str | os.PathLike[str]
 
 
 def save(model: Model, path: Path) -> None:

@@ -12,7 +12,7 @@ from ..layers import GELU, LeakyReLU, ReLU, Sigmoid, Standardize, Tanh
 from .model import Model
 from .trace import Stop
 
-Survey = Callable[[], Iterable[Examples]]  # each call goes over the training data once
+type Survey = Callable[[], Iterable[Examples]]  # each call goes over the training data once
 PART_VALUES = 1 << 17  # stay in the cache
 
 

@@ -60,6 +60,7 @@ class _Answers:
 
     def add(self, examples: Examples, logits: Array, weights: Array) -> None:
         count = len(self._true)
+        right: Array
         if self._schema.class_count:
             truth = true_classes(examples)
             right = likeliest_classes(logits) == truth

@@ -24,7 +24,7 @@ class Model:
     state: State
     threads: int
 
-    def with_state(self, **changes: Any) -> "Model":
+    def with_state(self, **changes: Any) -> Model:
         return Model(self.architecture, replace(self.state, **changes), self.threads)
 
     def outputs(self, x: Rows, stop: Stop | None = None) -> Array:

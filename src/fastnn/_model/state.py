@@ -34,7 +34,7 @@ class Stream(IntEnum):
     RANKS = 3
 
 
-def generator(seed: int, stream: Stream, counter: int = 0) -> "np.random.Generator":
+def generator(seed: int, stream: Stream, counter: int = 0) -> np.random.Generator:
     """Streams are named by counters, so the counters are all there is to save."""
     return np.random.default_rng([seed, stream, counter])
 
@@ -69,7 +69,7 @@ class State:
     cache: Array | None = field(default=None, init=False)  # the weights, packed for prediction
 
     @staticmethod
-    def initial(architecture: Architecture, seed: int) -> "State":
+    def initial(architecture: Architecture, seed: int) -> State:
         seed = whole_number(seed, "seed", 0)
         rng = generator(seed, Stream.WEIGHTS)
         weights = aligned_zeros(architecture.weights.size, architecture.dtype)
@@ -82,7 +82,7 @@ class State:
                 vector[slot.span] = slot.start.draw(rng, slot.span.stop - slot.span.start)
         return State(architecture.schema(), weights, statistics, seed=seed)
 
-    def copy(self) -> "State":
+    def copy(self) -> State:
         return replace(
             self,
             weights=aligned_copy(self.weights),

@@ -60,7 +60,7 @@ class Placed:
     """A layer in a network: its `Site` while it builds, and the record of it afterwards."""
 
     def __init__(
-        self, trace: "Trace", name: str, layer: Layer, frozen: bool, before_rectifier: bool
+        self, trace: Trace, name: str, layer: Layer, frozen: bool, before_rectifier: bool
     ) -> None:
         self._trace, self.name, self.layer = trace, name, layer
         self.frozen, self.before_rectifier = frozen, before_rectifier

@@ -10,7 +10,7 @@ from onnx import helper
 from .._arrays import Array
 from .graph import Node
 
-Fold = Callable[..., Array]  # takes the node, then its inputs
+type Fold = Callable[..., Array]  # takes the node, then its inputs
 
 
 def _reshape(node: Node, x: Array, shape: Array) -> Array:
@@ -36,12 +36,12 @@ def _unsqueeze(node: Node, x: Array, axes: Array | None = None) -> Array:
 def _gather(node: Node, x: Array, indices: Array) -> Array:
     axis = node.take("axis", 0)
     node.room.check(x.size // x.shape[axis] * indices.size)
-    return np.take(x, indices, axis)
+    return np.asarray(np.take(x, indices, axis))
 
 
 def _slice(node: Node, x: Array, *given: Array | None) -> Array:
     names = ("starts", "ends", "axes", "steps")
-    starts, ends, axes, steps = map(node.listed, names, (*given, *[None] * len(names)))
+    starts, ends, axes, steps = map(node.listed, names, (*given, *[None] * 4), strict=False)
     cuts = [slice(None)] * x.ndim
     for i, axis in enumerate(axes or range(len(starts))):
         start = max(starts[i], -x.shape[axis])  # backwards from before the first, ONNX takes that

@@ -86,7 +86,7 @@ class _Site:
         return self.writer.node(operator, self.writer.laid_out(x, True), *others, **attributes)
 
 
-_Export = Callable[[_Site, Any, Value], Value]
+type _Export = Callable[[_Site, Any, Value], Value]
 
 
 def _pointwise(operator: str, **attributes: str) -> _Export:

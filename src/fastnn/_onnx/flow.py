@@ -64,17 +64,17 @@ class Flow:
             raise ValueError(f"axis {axis} is not one of a row's; keep the batch's rows apart")
         return axis - 1 if axis > 0 else axis + len(self.shape)
 
-    def at(self, step: Step) -> "Flow":
+    def at(self, step: Step) -> Flow:
         """After a step that moves no value."""
         return replace(self, step=step)
 
-    def reshaped(self, shape: Sequence[int]) -> "Flow":
+    def reshaped(self, shape: Sequence[int]) -> Flow:
         return replace(self, positions=self.positions.reshaped(shape))
 
-    def transposed(self, order: Sequence[int], room: limits.Limit) -> "Flow":
+    def transposed(self, order: Sequence[int], room: limits.Limit) -> Flow:
         return replace(self, positions=self.positions.transposed(order, room))
 
-    def moved(self, step: Step, axis: int = 0) -> "Flow":
+    def moved(self, step: Step, axis: int = 0) -> Flow:
         """The outputs of a step, whose channels ONNX has on this axis."""
         return Flow(step, Positions.of(step.shape, axis), self.batch)
 
@@ -82,7 +82,7 @@ class Flow:
         """Whether the step gives just this tensor, with this axis last."""
         return self.positions == Positions.of(self.step.shape, axis)
 
-    def with_channels_on(self, axis: int, *, any_order: bool = False) -> "Flow":
+    def with_channels_on(self, axis: int, *, any_order: bool = False) -> Flow:
         """The same tensor from a step that has this axis last. A vector may be in `any_order`."""
         sides = list(self.shape)
         sides.append(sides.pop(axis))
@@ -90,7 +90,7 @@ class Flow:
         wanted = self.positions if any_order and len(shape) == 1 else Positions.of(shape, axis)
         return self.laid_out(wanted, shape)
 
-    def laid_out(self, wanted: Positions, shape: Shape) -> "Flow":
+    def laid_out(self, wanted: Positions, shape: Shape) -> Flow:
         """The same tensor at the `wanted` positions, from a step of this shape."""
         step = self.step
         if self.positions != wanted:

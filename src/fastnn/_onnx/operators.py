@@ -15,7 +15,7 @@ from .graph import Node
 from .positions import Positions
 from .steps import Step, concatenated
 
-Import = Callable[..., Flow]  # takes the node, then its inputs
+type Import = Callable[..., Flow]  # takes the node, then its inputs
 
 # These may take any number of the network's tensors. The rest take one, and then constants.
 JOINS = frozenset({"Add", "Concat", "Div", "Mul", "Sub"})

@@ -15,7 +15,7 @@ from .. import _limits as limits
 from .._arrays import Array
 from .._planner.program import Shape
 
-Loop = tuple[int, int]  # a count and a stride
+type Loop = tuple[int, int]  # a count and a stride
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class Positions:
     table: Array | None = None  # in place of the loops, where no strides can say it
 
     @staticmethod
-    def of(shape: Shape, axis: int) -> "Positions":
+    def of(shape: Shape, axis: int) -> Positions:
         """Those of a row of this shape, seen with its last axis moved to `axis`."""
         limits.TENSOR.check(math.prod(shape))
         loops = [(side, math.prod(shape[i + 1 :])) for i, side in enumerate(shape)]
@@ -33,7 +33,7 @@ class Positions:
         return Positions(tuple(side for side, _ in loops), _merged(loops))
 
     @staticmethod
-    def joined(vectors: Sequence["Positions"], room: limits.Limit) -> "Positions":
+    def joined(vectors: Sequence[Positions], room: limits.Limit) -> Positions:
         """Of vectors that lie end to end, each in an order of its own."""
         *starts, size = itertools.accumulate((vector.size for vector in vectors), initial=0)
         if all(vector == Positions.of(vector.shape, 0) for vector in vectors):
@@ -62,10 +62,10 @@ class Positions:
             found = np.add.outer(found, stride * np.arange(count, dtype=np.int32)).ravel()
         return found
 
-    def reshaped(self, shape: Sequence[int]) -> "Positions":
+    def reshaped(self, shape: Sequence[int]) -> Positions:
         return replace(self, shape=np.broadcast_to(np.False_, self.size).reshape(shape).shape)
 
-    def transposed(self, order: Sequence[int], room: limits.Limit) -> "Positions":
+    def transposed(self, order: Sequence[int], room: limits.Limit) -> Positions:
         shape = np.broadcast_to(np.False_, self.shape).transpose(order).shape
         if self.table is None and (by_axis := self._loops_by_axis()) is not None:
             return Positions(shape, _merged(loop for axis in order for loop in by_axis[axis]))

@@ -18,12 +18,12 @@ class Step:
     """A layer and its arrays, a meeting of branches, or with no parents the input."""
 
     shape: Shape
-    parents: tuple["Step", ...] = ()
+    parents: tuple[Step, ...] = ()
     layer: Layer | type[Residual | Concat] | None = None
     weights: dict[str, Array] = field(default_factory=dict)
     statistics: dict[str, Array] = field(default_factory=dict)
     origin: object = None  # the node that it stands for, which its variants share
-    variants: dict[object, "Step"] = field(default_factory=dict, init=False)  # each made once
+    variants: dict[object, Step] = field(default_factory=dict, init=False)  # each made once
 
     def __post_init__(self) -> None:
         # The last step that every path from the input to this one goes through.
@@ -36,7 +36,7 @@ class Step:
         origin: object = None,
         weights: dict[str, Array] | None = None,
         statistics: dict[str, Array] | None = None,
-    ) -> "Step":
+    ) -> Step:
         try:
             shape = Architecture([layer], self.shape, "mse", "float32", 1).output_shape
         except LayerError as error:

@@ -12,7 +12,7 @@ from .arena import lay_out
 from .schedule import schedule
 from .steps import MOVE_WORK, Buffer, Per, Role, Step
 
-Shape = tuple[int, ...]
+type Shape = tuple[int, ...]
 _CACHED = Role.FOLD, Role.PREPARE
 
 

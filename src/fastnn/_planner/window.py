@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple
 
 from .._options import whole_number
 
-Pair = int | Sequence[int]
-Padding = int | Literal["same", "valid"] | Sequence[int] | Sequence[Sequence[int]]
-Margins = tuple[tuple[int, int], tuple[int, int]]
+type Pair = int | Sequence[int]
+type Padding = int | Literal["same", "valid"] | Sequence[int] | Sequence[Sequence[int]]
+type Margins = tuple[tuple[int, int], tuple[int, int]]
 
 
 class Axis(NamedTuple):
@@ -39,7 +39,7 @@ class Window(NamedTuple):
         padding: Padding,
         dilation: Pair = 1,
         ceil_mode: bool = False,
-    ) -> "Window":
+    ) -> Window:
         options = kernel_size, stride, padding, dilation, ceil_mode
         return (_parsed if _CACHEABLE.issuperset(map(type, options)) else _parsed.__wrapped__)(
             *options

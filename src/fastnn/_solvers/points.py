@@ -23,7 +23,7 @@ class Iterate(NamedTuple):
     decrement: float  # √(gᵀH⁻¹g), with the H that the minimiser has in mind
 
 
-Objective = Callable[[Array], Point]
+type Objective = Callable[[Array], Point]
 
 
 def dot(a: Array, b: Array) -> float:

@@ -15,7 +15,7 @@ from .sources import Source
 from .trainer import Trainer
 
 # Takes a model that will not change, the epoch and its metrics, and says whether to stop.
-Observer = Callable[[Model, int, Report], bool]
+type Observer = Callable[[Model, int, Report], bool]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

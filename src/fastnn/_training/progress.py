@@ -31,7 +31,7 @@ class Progress:
         if self._bar is not None:
             self._bar.set_postfix(metrics, refresh=False)
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> Progress:
         return self
 
     def __exit__(self, *exception: object) -> None:

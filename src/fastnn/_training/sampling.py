@@ -13,7 +13,7 @@ from .._model.metrics import true_classes
 from .._model.state import Stream, generator
 from .._options import real_number
 
-ClassWeight = Mapping[Any, float] | str | None
+type ClassWeight = Mapping[Any, float] | str | None
 
 
 def split(

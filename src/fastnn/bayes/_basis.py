@@ -17,7 +17,7 @@ from ._prior import Prior
 # A column that differs from a combination of others by a smaller share is that combination.
 LEAST_INDEPENDENCE = 1e-13
 
-Evaluate = Callable[..., tuple[float, Array, Array | None]]  # as `Regression.evaluate`
+type Evaluate = Callable[..., tuple[float, Array, Array | None]]  # as `Regression.evaluate`
 
 
 class Basis(NamedTuple):

@@ -16,7 +16,7 @@ from .._ranks import ALONE, Ranks
 MOST_LEVELS = 1000
 FEW_LEVELS = 20  # more, in a text column, may be numbers or identifiers
 
-Matrix = Any  # an array of one of `SOURCES`, or SciPy's canonical sparse rows of doubles
+type Matrix = Any  # an array of one of `SOURCES`, or SciPy's canonical sparse rows of doubles
 
 
 class Columns(NamedTuple):

@@ -14,7 +14,7 @@ from .._report import Table
 from ._diagnostics import ConvergenceWarning, effective_size, r_hat
 
 # From (chains, size) positions to their negative log densities, and the gradients of those.
-Energy = Callable[[Array], tuple[Array, Array]]
+type Energy = Callable[[Array], tuple[Array, Array]]
 
 TARGET_ACCEPTANCE = 0.8
 JITTER = 0.3  # of a tuned step, so that no direction keeps coming full circle

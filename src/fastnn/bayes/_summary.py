@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 MOST_LINES = 200
 
 
-def summary(post: "LogisticPosterior", rows: float, has_covariance: bool) -> str:
+def summary(post: LogisticPosterior, rows: float, has_covariance: bool) -> str:
     classes, mean = post.classes.tolist(), post.mean
     if post.positive is None:
         title = (

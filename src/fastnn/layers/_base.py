@@ -30,7 +30,7 @@ class Site(Protocol):
     def statistic(self, name: str, size: int, start: float) -> Buffer:
         """Doubles that are measured from the data, not trained."""
 
-    def branch(self, name: str, layers: Sequence["Layer"], x: Tensor) -> Tensor:
+    def branch(self, name: str, layers: Sequence[Layer], x: Tensor) -> Tensor:
         """x after layers that are nested in this one."""
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from .._arrays import Array
 
-Init = Literal["auto", "fan_in", "fan_out", "glorot", "zeros"]
-INITS: tuple[str, ...] = get_args(Init)
+type Init = Literal["auto", "fan_in", "fan_out", "glorot", "zeros"]
+INITS: tuple[str, ...] = get_args(Init.__value__)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,7 +20,7 @@ class Start:
     deviation: float = 0.0
     uniform: bool = False
 
-    def draw(self, rng: "np.random.Generator", size: int) -> Array:
+    def draw(self, rng: np.random.Generator, size: int) -> Array:
         if not self.deviation:
             return np.full(size, self.mean)
         if self.uniform:

@@ -11,7 +11,7 @@ from .._kernels.plan import Plan
 from .._planner.program import Program, Shape, Tensor, Weight, capacity_for
 from ._operands import expect_shape
 
-Operation = Callable[..., Tensor]  # takes the program, x, the options, then weights by name
+type Operation = Callable[..., Tensor]  # takes the program, x, the options, then weights by name
 
 
 def forward(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
 
 def floats(*values: ArrayLike) -> list[Array]:
@@ -54,7 +54,8 @@ class Windows:
         """For each tap, the pixels of the padded images that it visits."""
         for tap in np.ndindex(*self.kernel):
             start = np.multiply(tap, self.dilation)
-            yield (slice(None), *map(slice, start, start + self.outputs * self.stride, self.stride))
+            stop = start + self.outputs * self.stride
+            yield (slice(None), *map(slice, start, stop, self.stride, strict=True))
 
     def padded(self, x: Array, fill: Any) -> Array:
         sides = [(0, 0), *zip(self.before, self.after, strict=True), (0, 0)]

@@ -23,7 +23,7 @@ class BayesianLogisticRegression(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     prior_scale, prior_mean, solver, fit_intercept, step_size, max_iter, tol
-        As for `fit_logistic`. A number for `prior_scale` is the root of scikit-learn's ``C``.
+        As for `fit_logistic`. A number for `prior_scale` is scikit-learn's ``alpha ** -0.5``.
     method : {"laplace", "map"}
         Predict by the average over the posterior, or at its mode.
 

@@ -5,8 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Calls `work` on up to `count` threads. Cython's `parallel` would first ask whether the GIL is
- * held, and abort on Python 3.11's wrong answer in a process that has had a subinterpreter. */
+/* Calls `work` on up to `count` threads. Unlike Cython's `parallel`, it never asks Python whether
+ * the GIL is held, so it is safe on any thread and beside subinterpreters. */
 static inline void in_parallel(void (*work)(void *), void *context, int count) {
 #pragma omp parallel num_threads(count)
     work(context);
