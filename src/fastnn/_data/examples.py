@@ -34,9 +34,10 @@ class Examples:
         return len(self.numbers)
 
     def __getitem__(self, which: slice | Array) -> Examples:
-        return Examples(
-            self.numbers[which], self.x, self.labels, self.targets, self.weights, self.ranks
-        )
+        return self.numbered(self.numbers[which])
+
+    def numbered(self, numbers: Array) -> Examples:
+        return Examples(numbers, self.x, self.labels, self.targets, self.weights, self.ranks)
 
     @property
     def form(self) -> Form:

@@ -3,14 +3,13 @@
 import copy
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
 
 from .._data.examples import Examples
 from .._data.schema import Schema
-from .._model.state import Stream, generator
+from .._model.state import Shuffles
 from .sampling import ClassWeight, with_class_weights
 
 PREVIEW_ROWS, PREVIEW_VALUES = 10_000, 1 << 22
@@ -32,7 +31,8 @@ class Arrays:
         self, examples: Examples, batch_size: int, seed: int | None, no_lone_row: bool
     ) -> None:
         """`seed` shuffles. With `no_lone_row`, a last batch of one row joins the one before."""
-        self.examples, self.batch_size, self._seed = examples, batch_size, seed
+        self.examples, self.batch_size = examples, batch_size
+        self._shuffles = None if seed is None else Shuffles(seed)
         self._batch_size = min(batch_size, len(examples))
         joined = no_lone_row and len(examples) % self._batch_size == 1
         self._tail = (self._batch_size + 1) * joined
@@ -43,10 +43,9 @@ class Arrays:
         return [self.examples]
 
     def shuffled(self, epoch: int) -> Examples:
-        if self._seed is None:
+        if self._shuffles is None:
             return self.examples
-        rng = generator(self._seed, Stream.SHUFFLE, epoch)
-        return replace(self.examples, numbers=rng.permutation(self.examples.numbers))
+        return self.examples.numbered(self._shuffles.of(self.examples.numbers, epoch))
 
     def epoch(self, number: int) -> Iterable[tuple[Examples, int]]:
         examples = self.shuffled(number)
