@@ -47,6 +47,9 @@ cdef enum:
     MOST_SHARES = 64
     SHARE_WORK = 1_500_000  # the least that is worth a share
     MOST_WORK = 64_000_000  # more would only make the executor cut parts, which each read all of x
+    # Bytes between what different threads write, or each one's prefetcher takes the other's lines.
+    SPACE_GAP = 16384
+    SLAB_GAP = 1024
 
 cdef kernel likelihood = find_kernel("logistic_likelihood", 8)
 cdef kernel add_prior = find_kernel("logistic_prior", 8)
@@ -142,7 +145,7 @@ cdef class Regression:
         cdef isize stride = 8 * ((self.problem.features + 7) // 8 | 1)  # odd lines use every set
         cdef isize block = 128 if hessian or self.problem.stay_sparse else 8
         return regression_pass(
-            &self.problem, every, hessian, max(block, min(128, 2304 // stride // 8 * 8)), stride
+            &self.problem, every, hessian, max(block, min(128, 1800 // stride // 8 * 8)), stride
         )
 
     cdef cnp.ndarray run(
@@ -150,13 +153,15 @@ cdef class Regression:
     ):
         """The `size` sums that the kernel takes over the rows. Their slabs are small beside x."""
         cdef isize rows = (self.rows + job.every - 1) // job.every, shares = 1
-        cdef isize slab = (8 * size + 127) // 128 * 128, room = max(self.stored // 2, 2 << 20)
+        cdef isize slab = (8 * size + 127) // 128 * 128 + SLAB_GAP
+        cdef isize room = max(self.stored // 2, 2 << 20)
         cdef double work = rows * row_work
         cdef isize affordable = <isize>(work / (SHARE_WORK + 50 * slab))
         while 2 * shares <= min(MOST_SHARES, room // max(slab, 1), affordable):
             shares *= 2
         cdef cnp.ndarray sums = cnp.PyArray_EMPTY(1, <cnp.npy_intp *>&size, cnp.NPY_FLOAT64, 0)
-        cdef isize slabs = slab * shares if shares > 1 else 0, space = 8 * regression_space(job)
+        cdef isize slabs = slab * shares if shares > 1 else 0
+        cdef isize space = 8 * regression_space(job) + SPACE_GAP
 
         cdef Step[3] steps
         cdef step_arrays *names = &steps[0].arrays

@@ -153,7 +153,7 @@ def _iterates(
     if every > 1:
         at = _near_sample_mode(sampled, at, every)
     point = (first_order if every > 1 else second_order)(at)
-    dearness = 1 + start.size / 30  # a Hessian's products, beside the time that reading x takes
+    dearness = 2 + start.size / 17  # a Hessian's products, beside the time that reading x takes
     estimate = sampled if every > 1 else None
     thrift = Thrift(first_order, estimate, dearness, _last_reach(point, settings.tol))
     return thrifty_newton(second_order, point, thrift, NOISE)

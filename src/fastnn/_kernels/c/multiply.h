@@ -5,23 +5,31 @@
 #include "dot.h"
 #include "lookahead.h"
 
+/* These change a block in place, and can be undone: copying one that was just written stalls. */
+INLINE void skip_panels(block *s, isize count) {
+    s->panels -= count, s->first_column += count * PANEL, s->b += count * s->b_panel;
+}
+
+INLINE void narrow_block(block *s, isize cut) {
+    s->first_column += cut, s->columns -= cut, s->b += cut, s->b_last -= cut;
+}
+
 /* Like multiply_block, without the tiles that lie below C's diagonal. The block starts at `top`. */
 static void multiply_upper_block(block s, isize top) {
     const isize most = tile_rows(ceil_div(s.columns, LANES));
     for (isize left = s.rows; left; left -= s.rows) {
-        for (; s.panels && s.first_column + s.columns <= top; s.panels--)
-            s.first_column += PANEL, s.b += s.b_panel;
+        while (s.panels && s.first_column + s.columns <= top) skip_panels(&s, 1);
         if (!s.panels) return;
         s.rows = next_rows(left, most);
         /* The panel on the diagonal loses the vectors before it, but keeps a whole one. */
         const isize cut = max(0, min(top - s.first_column, s.columns - LANES)) / LANES * LANES;
-        block piece = s;
-        piece.panels = 1, piece.first_column += cut, piece.columns -= cut;
-        piece.b += cut, piece.b_last -= cut;
-        multiply_block(&piece);
-        piece = s;
-        piece.panels--, piece.first_column += PANEL, piece.b += s.b_panel;
-        if (piece.panels) multiply_block(&piece);
+        const isize panels = s.panels;
+        s.panels = 1, narrow_block(&s, cut);
+        multiply_block(&s);
+        s.panels = panels, narrow_block(&s, -cut);
+        skip_panels(&s, 1);
+        if (s.panels) multiply_block(&s);
+        skip_panels(&s, -1);
         s.a_rows += s.rows, s.c_rows += s.rows, top += s.rows;
     }
 }
