@@ -45,7 +45,7 @@ cdef extern from "logistic.h":
 
 cdef enum:
     MOST_SHARES = 64
-    SHARE_WORK = 1_500_000  # the least that is worth a share
+    SHARE_WORK = 500_000  # the least that is worth a share
     MOST_WORK = 64_000_000  # more would only make the executor cut parts, which each read all of x
     # Bytes between what different threads write, or each one's prefetcher takes the other's lines.
     SPACE_GAP = 16384
@@ -156,7 +156,7 @@ cdef class Regression:
         cdef isize slab = (8 * size + 127) // 128 * 128 + SLAB_GAP
         cdef isize room = max(self.stored // 2, 2 << 20)
         cdef double work = rows * row_work
-        cdef isize affordable = <isize>(work / (SHARE_WORK + 50 * slab))
+        cdef isize affordable = <isize>(work / (SHARE_WORK + 240 * size))
         while 2 * shares <= min(MOST_SHARES, room // max(slab, 1), affordable):
             shares *= 2
         cdef cnp.ndarray sums = cnp.PyArray_EMPTY(1, <cnp.npy_intp *>&size, cnp.NPY_FLOAT64, 0)
