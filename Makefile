@@ -67,7 +67,8 @@ portable: library-clang library-gcc library-arm .venv/built .venv/has-test
 	PYTHONPATH=build/gcc/lib OPENBLAS_CORETYPE=Nehalem \
 		qemu-x86_64 -cpu Nehalem $(BIN)/python -m pytest $(SLICE)
 	PYTHONPATH=build/arm/lib:$(ARM_ROOT)/site \
-		qemu-aarch64 -L /usr/aarch64-linux-gnu $(ARM_ROOT)/bin/python3 -m pytest $(SLICE)
+		qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux-gnu \
+		$(ARM_ROOT)/bin/python3 -m pytest $(SLICE)
 
 soak: .venv/built
 	$(BIN)/python -m tests.soak --minutes $(MINUTES)
@@ -88,12 +89,13 @@ benchmark: .venv/built .venv/has-benchmark
 	$(BIN)/python -m benchmarks.yardstick
 
 # The sdist, and from it a Linux wheel for each of PYTHONS that carries its own OpenMP runtime.
+# LDSHARED makes that the system's, as the notice says, even where a Python brings another.
 dist: .venv/has-dist
 	rm -rf dist build/wheels
 	$(BIN)/python -m build --sdist
 	for python in $(EACH_PYTHON); do \
-		$(BIN)/python -m pip --python "$$(command -v $$python)" wheel --no-deps --no-cache-dir \
-			--wheel-dir build/wheels dist/*.tar.gz || exit; \
+		LDSHARED="$(CC) -shared" $(BIN)/python -m pip --python "$$(command -v $$python)" wheel \
+			--no-deps --no-cache-dir --wheel-dir build/wheels dist/*.tar.gz || exit; \
 	done
 	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir dist build/wheels/*.whl
 
