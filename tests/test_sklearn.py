@@ -204,9 +204,13 @@ def test_sparse_tables_give_the_same_fit(options, rng):
 def test_layers_and_input_shape():
     x, y = datasets.load_digits(return_X_y=True)
     layers = [nn.Standardize(), nn.Conv2d(16, 3), nn.BatchNorm(), nn.ReLU(), nn.Dropout(0.1)]
-    model = MLPClassifier(layers=layers, input_shape=(8, 8, 1), max_iter=30, random_state=0)
-    model = clone(model).fit(x[:801].astype(np.uint8), y[:801])  # the last batch has one row
-    assert model.score(x[801:], y[801:]) > 0.85
+    model = MLPClassifier(layers=layers, input_shape=(8, 8, 1), max_iter=15)
+    scores = []
+    for seed in range(10):  # one seed's score varies by 0.02
+        model = clone(model).set_params(random_state=seed)
+        model.fit(x[:801].astype(np.uint8), y[:801])  # the last batch has one row
+        scores.append(model.score(x[801:], y[801:]))
+    assert np.mean(scores) > 0.85
     assert model.network_.statistics["0.mean"] == pytest.approx(x[:801].mean())
     assert_array_equal(model.network_.predict(x.reshape(-1, 8, 8)), model.predict(x))
     with pytest.raises(AttributeError, match=r"network_\.parameters"):
