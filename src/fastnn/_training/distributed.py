@@ -6,7 +6,7 @@ import numpy as np
 from .._data.examples import Examples
 from .._model import plans
 from .._model.model import Model
-from .._model.state import Stream, generator
+from .._model.streams import Stream, generator
 from .._optimizers import MiniBatchOptimizer
 from .mini_batch import MiniBatchTrainer
 from .progress import Progress

@@ -10,7 +10,7 @@ from .._data.examples import Examples
 from .._data.labels import listed
 from .._data.schema import Schema
 from .._model.metrics import true_classes
-from .._model.state import Stream, generator
+from .._model.streams import Stream, generator
 from .._options import real_number
 
 type ClassWeight = Mapping[Any, float] | str | None

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._data.examples import Examples
 from .._data.schema import Schema
-from .._model.state import Shuffles
+from .._model.streams import Shuffles
 from .sampling import ClassWeight, with_class_weights
 
 PREVIEW_ROWS, PREVIEW_VALUES = 10_000, 1 << 22
