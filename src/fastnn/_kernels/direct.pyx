@@ -41,12 +41,12 @@ cdef class Kernel:
     def __cinit__(self, str name, double work):
         self.single, self.double_, self.work = find_kernel(name, 4), find_kernel(name, 8), work
 
-    cdef void start(self, Step *step, cnp.ndarray x) noexcept:
-        step.run = self.single if cnp.PyArray_ITEMSIZE(x) == 4 else self.double_
+    cdef void start(self, Step *step, void *x, isize itemsize) noexcept:
+        step.run = self.single if itemsize == 4 else self.double_
         step.operand_count = 0
         memset(&step.options, 0, sizeof(step.options))
         memset(&step.arrays, 0, sizeof(step.arrays))
-        step.arrays.x = cnp.PyArray_DATA(x)
+        step.arrays.x = x
 
     def __call__(self, cnp.ndarray x, cnp.ndarray dy=None, int axis=-1, double slope=0):
         """Return y, or dx given dy, shaped like x: along `axis`, or by value if it is -1."""
@@ -56,7 +56,7 @@ cdef class Kernel:
         if size == 0:
             return result
         cdef Step step
-        self.start(&step, x)
+        self.start(&step, cnp.PyArray_DATA(x), cnp.PyArray_ITEMSIZE(x))
         step.arrays.y = step.arrays.dx = cnp.PyArray_DATA(result)
         step.arrays.dy = NULL if dy is None else cnp.PyArray_DATA(dy)
         step.options.inputs, step.options.positions, step.options.lines = size, 1, 1
@@ -83,16 +83,21 @@ cdef Kernel move = Kernel("add", 4)
 def copy(cnp.ndarray values, cnp.ndarray room):
     """Into `room`, which is alike. Threads also share the wait for its fresh pages."""
     cdef Step step
-    move.start(&step, values)
+    move.start(&step, cnp.PyArray_DATA(values), cnp.PyArray_ITEMSIZE(values))
     step.arrays.y = cnp.PyArray_DATA(room)
     step.options.inputs, step.options.lines = cnp.PyArray_SIZE(values), 1
     cdef Stage stage = Stage(&step, 1, 0, 1, move.work * step.options.inputs)
     run(&stage, 1, 1, 0)
 
 
-cdef isize stride(cnp.ndarray array, int axis) noexcept:
-    """In elements. An axis of length one may have any stride, and 1 is the kernels' best."""
-    return 1 if array.shape[axis] == 1 else array.strides[axis] // cnp.PyArray_ITEMSIZE(array)
+cdef Strided strided(cnp.ndarray matrix) noexcept:
+    """An axis of length one may have any stride, and 1 is the kernels' best."""
+    cdef isize itemsize = cnp.PyArray_ITEMSIZE(matrix)
+    return Strided(
+        cnp.PyArray_DATA(matrix),
+        1 if matrix.shape[0] == 1 else matrix.strides[0] // itemsize,
+        1 if matrix.shape[1] == 1 else matrix.strides[1] // itemsize,
+    )
 
 
 def matmul_if_ready(a, b):
@@ -106,32 +111,38 @@ def matmul_if_ready(a, b):
 
 cpdef matmul(cnp.ndarray a, cnp.ndarray b, cnp.ndarray bias=None):
     """a @ b + bias, for matrices with any strides and a contiguous bias."""
-    cdef isize m = a.shape[0], k = a.shape[1], n = b.shape[1], itemsize = cnp.PyArray_ITEMSIZE(a)
-    cdef cnp.npy_intp[2] shape = [m, n]
+    cdef cnp.npy_intp[2] shape = [a.shape[0], b.shape[1]]
     cdef cnp.ndarray result = cnp.PyArray_EMPTY(2, shape, cnp.PyArray_TYPE(a), 0)
+    multiply_into(
+        cnp.PyArray_DATA(result), shape[0], a.shape[1], shape[1], strided(a), strided(b),
+        NULL if bias is None else cnp.PyArray_DATA(bias), cnp.PyArray_ITEMSIZE(a),
+    )
+    return result
+
+
+cdef int multiply_into(
+    void *y, isize m, isize k, isize n, Strided a, Strided b, void *bias, isize itemsize
+) except -1:
+    """y (m, n) = a (m, k) @ b (k, n) + the optional bias."""
     cdef Step[2] steps
     cdef Stage[2] stages
-    multiply.start(&steps[0], a)
-    steps[0].arrays.weight = cnp.PyArray_DATA(b)
-    steps[0].arrays.y = cnp.PyArray_DATA(result)
-    steps[0].arrays.bias = NULL if bias is None else cnp.PyArray_DATA(bias)
+    multiply.start(&steps[0], a.values, itemsize)
+    steps[0].arrays.weight, steps[0].arrays.y, steps[0].arrays.bias = b.values, y, bias
     steps[0].options.inputs, steps[0].options.outputs = k, n
-    steps[0].options.x_row, steps[0].options.x_column = stride(a, 0), stride(a, 1)
-    steps[0].options.weight_row, steps[0].options.weight_column = stride(b, 0), stride(b, 1)
+    steps[0].options.x_row, steps[0].options.x_column = a.row_step, a.column_step
+    steps[0].options.weight_row, steps[0].options.weight_column = b.row_step, b.column_step
     cdef isize shares = shares_for_sum(k, m * n)
     # Thin products are bound by reading their operands, at about four multiply-adds a value.
     stages[0] = Stage(&steps[0], 1, 0, shares, (<double>m * n + 4 * (m + n)) * k * itemsize / 4)
     if shares == 1:
-        run(stages, 1, m, 0)
-        return result
+        return run(stages, 1, m, 0)
 
     cdef step_arrays *arrays = &steps[0].arrays
-    sum_products.start(&steps[1], a)
+    sum_products.start(&steps[1], NULL, itemsize)
     steps[1].arrays.y, steps[1].arrays.bias, arrays.bias = arrays.y, arrays.bias, NULL
     steps[1].options.slabs, steps[1].options.outputs = shares, n
     steps[0].operands[0] = Operand(&arrays.y - <void **>arrays, 0, 0, 0, 0, 0, 0)
     steps[1].operands[0] = Operand(&arrays.x - <void **>arrays, 0, 0, 0, 0, 0, 0)
     steps[0].operand_count = steps[1].operand_count = 1
     stages[1] = Stage(&steps[1], 1, 0, 1, sum_products.work * shares * m * n)
-    run(stages, 2, m, shares * m * n * itemsize)
-    return result
+    return run(stages, 2, m, shares * m * n * itemsize)

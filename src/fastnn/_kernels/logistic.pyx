@@ -86,7 +86,6 @@ cdef class Regression:
             r.positions = <const int32_t *>self.hold(x.indices, cnp.NPY_INT32, self.stored)
         r.row_weights = self.doubles(weights, self.rows)
         padded = np.zeros((2, (r.features + 7) // 8 * 8))
-        padded[0, :r.features] = -1  # which is the intercept's
         padded[0, :r.columns], padded[1, :r.features] = center, scale
         r.center = self.doubles(padded, 0)
         r.scale = r.center + <isize>padded.shape[1]

@@ -57,7 +57,8 @@ def thrifty_newton(
     Meanwhile L-BFGS corrects it, in the coordinates Lᵀx, where it is the identity.
     """
     memory, factor, factored_at = Memory(len(point.x), float, 8), None, math.inf
-    whitened, heading, step, previous = point, point.x, 0.0, math.inf
+    origin = np.zeros(len(point.x))
+    before, heading, step, previous = point, origin, 0.0, math.inf
     while True:
         if fresh := point.hessian is not None or point.value < OUTDATED * factored_at:
             factor, factored_at, memory.count = None, point.value, 0
@@ -68,11 +69,11 @@ def thrifty_newton(
                 factor = _factor(point, 0)
         if factor is None:
             return
-        before, at = whitened, np.zeros(len(point.x)) if fresh else whitened.x + step * heading
-        whitened = Point(at, point.value, dtrsv(factor, point.gradient, lower=1))
-        memory.move(None if fresh else before, whitened)
-        heading = memory.direction()
-        slope = min(dot(whitened.gradient, heading), 0)
+        gradient = dtrsv(factor, point.gradient, lower=1)
+        moved = Point(heading if step == 1 else step * heading, point.value, gradient)
+        memory.move(None if fresh else before, moved)
+        before, heading = Point(origin, point.value, gradient), memory.direction()
+        slope = min(dot(gradient, heading), 0)
         yield Iterate(point, step, decrement := math.sqrt(-slope))
 
         # The share of the decrement that each further step should leave.
@@ -81,7 +82,7 @@ def thrifty_newton(
             renew = thrift.estimate is None
         else:
             renew = thrift.wants_exact(decrement, rate, settled=memory.count != 1)
-        point, ceiling = point._replace(hessian=None), point.value + noise * abs(point.value)
+        point, ceiling = Point(*point[:3]), point.value + noise * abs(point.value)
         direction = dtrsv(factor, heading, lower=1, trans=1)
         if not (
             found := backtrack(

@@ -122,7 +122,7 @@ class LogisticPosterior:
     def log_evidence(self) -> float:
         """ln p(y | x), to compare models on the same rows. NaN if a coefficient's prior is flat."""
         self._factor()
-        is_proper = not self._prior.is_flat[: self._columns.width].any()
+        is_proper = not self._prior.leaves_free(self._columns.width)
         return self._mode.log_evidence(self._prior) if is_proper else math.nan
 
     @property

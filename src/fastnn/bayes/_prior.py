@@ -24,6 +24,10 @@ class Prior(NamedTuple):
     def is_flat(self) -> Array:
         return np.asarray(self.precision[0] == 0)
 
+    def leaves_free(self, columns: int) -> bool:
+        """Whether it is flat for any coefficient but the intercept."""
+        return bool(np.count_nonzero(self.precision[0, :columns]) < columns)
+
     def of_differences(self) -> tuple[Array, Array]:
         """The mean, (logits, features), and the precision, (logits, logits, features)."""
         if len(self.mean) == 1:

@@ -53,7 +53,7 @@ class Mode(NamedTuple):
 
 def find_mode(data: Data, prior: Prior, basis: Basis, start: Array, settings: Settings) -> Mode:
     """`start` is (logits, features), in the basis."""
-    may_be_endless = prior.is_flat[: len(basis.center)].any() and start.size <= MOST_HESSIAN_SIDE
+    may_be_endless = prior.leaves_free(len(basis.center)) and start.size <= MOST_HESSIAN_SIDE
     if may_be_endless and settings.solver != "newton":  # the others would take long to find out
         find_mode(data, prior, basis, start, PROBE)
     mode = _solve(data, prior, basis, start, settings, LEAST_PIVOT)
@@ -107,7 +107,7 @@ def _solve(
         direction, slope = newton_direction(factor, point.gradient)
         point = point._replace(x=point.x + direction, value=point.value + slope / 2)
     mode = Mode(basis, point.x.reshape(start.shape), point.value, factor, converged, trace)
-    if prior.is_flat[: len(basis.center)].any():
+    if prior.leaves_free(len(basis.center)):
         check_separation(data, prior, basis, mode.at, point.hessian, mode.factor, settings.tol)
     return mode
 

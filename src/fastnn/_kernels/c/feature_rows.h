@@ -9,17 +9,21 @@ INLINE void copy_strided(const source_type source, const regression_pass *pass, 
                          real *to) {
     const regression *r = pass->problem;
     const isize step = r->row_step * pass->every, count = rows.end - rows.begin;
+    const isize columns = r->columns;
+    const void *values = r->values;
     if (r->column_step == 1) {
         for (isize i = rows.begin; i < rows.end; i++, to += pass->stride) {
-            for (isize j = 0; j < r->columns; j++)
-                to[j] = read_source(source, r->values, i * step + j);
+            isize j = 0;
+            for (; j + LANES <= columns; j += LANES)
+                store(to + j, load_source(source, values, i * step + j));
+            for (; j < columns; j++) to[j] = read_source(source, values, i * step + j);
         }
         return;
     }
-    for (isize j = 0; j < r->columns; j++) {
+    for (isize j = 0; j < columns; j++) {
         const isize first = rows.begin * step + j * r->column_step;
         for (isize i = 0; i < count; i++)
-            to[i * pass->stride + j] = read_source(source, r->values, first + i * step);
+            to[i * pass->stride + j] = read_source(source, values, first + i * step);
     }
 }
 
@@ -42,61 +46,118 @@ static void copy_rows(const regression_pass *pass, range rows, real *to) {
     }
 }
 
-enum { ROW_GROUP = 4 };
+enum { ROW_GROUP = 8 };
 
-/* Scales a group of rows, and takes their dot products with the optional coefficients on the way.
- */
-INLINE void scale_rows(const int rows, const regression *r, const real *from, isize step, real *to,
-                       isize stride, const real *coefficients, real *logits, isize ahead) {
-    const real *center = r->center, *scale = r->scale;
-    const isize columns = r->columns, features = r->features;
-    vec sums[ROW_GROUP] = {0};
-    isize j = 0;
-#define SCALE(x, factors)                                                     \
-    const vec middle = load(center + j), size = load(scale + j),              \
-              factor = coefficients ? factors : size;                         \
-    EACH_ROW (i) {                                                            \
-        const vec z = (x - middle) * size;                                    \
-        store(to + i * stride + j, z), sums[i] = mul_add(z, factor, sums[i]); \
+/* Rows of x as doubles, where they lie or in a copy. */
+typedef struct {
+    const real *x, *center, *scale;
+    isize count, columns, step;
+    bool intercept;
+    isize ahead; /* from a row to one that will soon be wanted */
+} raw_rows;
+
+static raw_rows read_rows(const regression_pass *pass, range rows, real *room) {
+    const regression *r = pass->problem;
+    raw_rows raw = {room,
+                    r->center,
+                    r->scale,
+                    rows.end - rows.begin,
+                    r->columns,
+                    pass->stride,
+                    r->features > r->columns,
+                    0};
+    if (r->positions || r->source != SOURCE_FLOAT64 || r->column_step != 1) {
+        copy_rows(pass, rows, room);
+        return raw;
     }
-    for (; j + LANES <= columns; j += LANES) {
-        FOR_UNROLLED (int i = 0; i < rows * LANES; i += 8)
-            __builtin_prefetch(from + ahead + j * rows + i, 0, 2);
-        SCALE(load(from + i * step + j), load(coefficients + j));
-    }
-    if (j < features) {
-        SCALE(load_some(from + i * step + j, (columns - j) & (LANES - 1)),
-              load_some(coefficients + j, features - j));
-    }
-#undef SCALE
-    if (coefficients)
-        EACH_ROW (i) logits[i] = lane_sum(sums[i])[0];
+    raw.step = r->row_step * pass->every, raw.x = (const real *)r->values + rows.begin * raw.step;
+    raw.ahead = min(raw.count, 3072 / pass->stride + ROW_GROUP) * raw.step;
+    return raw;
 }
 
-/* Writes the rows' features to z; `spare` is as large. Without a rotation, it can also give each
- * row's logit for one row of coefficients. */
+/* Runs the statement for each group of the rows, with `rows` of them from `top` on. */
+#define EACH_GROUP(raw, top, rows, ...)                                          \
+    do {                                                                         \
+        isize top = 0;                                                           \
+        for (const int rows = ROW_GROUP; top + rows <= raw.count; top += rows) { \
+            __VA_ARGS__;                                                         \
+        }                                                                        \
+        for (const int rows = 1; top < raw.count; top++) {                       \
+            __VA_ARGS__;                                                         \
+        }                                                                        \
+    } while (0)
+
+/* gaps = x - center, at `n` columns of a group. It also asks for one `half` of a later group, so
+ * that two sweeps of a block spread the wait for the next. */
+INLINE void load_gaps(const raw_rows *raw, isize top, const int rows, isize j, isize n,
+                      const int half, vec gaps[ROW_GROUP]) {
+    const real *x = raw->x + top * raw->step;
+    const real *later = x + raw->ahead + rows / 2 * (half * raw->step + j);
+    FOR_UNROLLED (int i = 0; i < rows / 2 * LANES; i += 8) __builtin_prefetch(later + i, 0, 2);
+    EACH_ROW (i) gaps[i] = load_some(x + i * raw->step + j, n) - load(raw->center + j);
+}
+
+/* logits = features·coefficients */
+static void dot_features(const raw_rows raw, const real *coefficients, real *logits) {
+    const real offset = raw.intercept ? raw.scale[raw.columns] * coefficients[raw.columns] : 0;
+    EACH_GROUP(raw, top, rows, {
+        vec gaps[ROW_GROUP], sums[ROW_GROUP];
+        FOR_UNROLLED (int i = 0; i < ROW_GROUP; i++) sums[i] = (vec){0};
+        EACH_VECTOR(j, n, 0, raw.columns, {
+            const vec factor = load(raw.scale + j) * load_some(coefficients + j, n);
+            load_gaps(&raw, top, rows, j, n, 0, gaps);
+            EACH_ROW (i) sums[i] = mul_add(gaps[i], factor, sums[i]);
+        });
+        FOR_UNROLLED (int i = 0; i < rows; i += LANES)
+            store_some(logits + top + i, lane_sums(sums + i) + offset, rows - i);
+    });
+}
+
+/* total += factors·features. It is padded, since a partial store would stall the next load. */
+static void add_features(const raw_rows raw, const real *factors, real *total) {
+    EACH_GROUP(raw, top, rows, {
+        vec gaps[ROW_GROUP], factor[ROW_GROUP];
+        EACH_ROW (i) factor[i] = splat(factors[top + i]);
+        EACH_VECTOR(j, n, 0, raw.columns, {
+            vec sum = {0};
+            load_gaps(&raw, top, rows, j, n, 1, gaps);
+            EACH_ROW (i) sum = mul_add(gaps[i], factor[i], sum);
+            store(total + j, mul_add(sum, load(raw.scale + j), load(total + j)));
+        });
+    });
+    if (!raw.intercept) return;
+    vec sum = {0};
+    EACH_VECTOR(i, n, 0, raw.count, sum += load_some(factors + i, n));
+    total[raw.columns] += lane_sum(sum)[0] * raw.scale[raw.columns];
+}
+
+/* z = each row's features, times its optional factor. z may be where the rows were copied. */
+static void store_features(const raw_rows raw, const real *factors, real *z, isize stride) {
+    EACH_GROUP(raw, top, rows, {
+        vec gaps[ROW_GROUP], factor[ROW_GROUP];
+        EACH_ROW (i) factor[i] = splat(factors ? factors[top + i] : 1);
+        EACH_VECTOR(j, n, 0, raw.columns, {
+            const vec scale = load(raw.scale + j);
+            load_gaps(&raw, top, rows, j, n, 0, gaps);
+            EACH_ROW (i) store(z + (top + i) * stride + j, gaps[i] * scale * factor[i]);
+        });
+        if (raw.intercept)
+            EACH_ROW (i)
+                z[(top + i) * stride + raw.columns] = raw.scale[raw.columns] * factor[i][0];
+    });
+}
+
+/* z = the features after any rotation; `spare` is as large. */
 static void load_features(const regression_pass *pass, range rows, real *z, real *spare,
-                          const real *coefficients, real *logits, void *scratch) {
-    const regression r = *pass->problem;
-    const isize stride = pass->stride, count = rows.end - rows.begin;
-    const bool in_place = !r.positions && r.source == SOURCE_FLOAT64 && r.column_step == 1;
-    const isize step = in_place ? r.row_step * pass->every : stride;
-    real *to = r.rotation ? spare : z;
-    const real *from = in_place ? (const real *)r.values + rows.begin * step : to;
-    if (!in_place) copy_rows(pass, rows, to);
-    /* The next block arrives while this one is worked on. */
-    const isize ahead = in_place ? min(count, 3072 / stride + ROW_GROUP) * step : 0;
-    isize i = 0;
-    for (; i + ROW_GROUP <= count; i += ROW_GROUP)
-        scale_rows(ROW_GROUP, &r, from + i * step, step, to + i * stride, stride, coefficients,
-                   logits + i, ahead);
-    for (; i < count; i++)
-        scale_rows(1, &r, from + i * step, step, to + i * stride, stride, coefficients, logits + i,
-                   0);
-    if (!r.rotation) return;
-    product p = plain_product(count, r.features, r.features, (matrix){to, stride, 1},
-                              (matrix){r.rotation, r.features, 1}, z);
-    p.c_rows = evenly(stride);
+                          void *scratch) {
+    const regression *r = pass->problem;
+    real *to = r->rotation ? spare : z;
+    store_features(read_rows(pass, rows, to), NULL, to, pass->stride);
+    if (!r->rotation) return;
+    product p =
+        plain_product(rows.end - rows.begin, r->features, r->features,
+                      (matrix){to, pass->stride, 1}, (matrix){r->rotation, r->features, 1}, z);
+    p.c_rows = evenly(pass->stride);
     multiply(&p, 0, 1, scratch);
 }
 
@@ -107,34 +168,40 @@ static void load_row_weights(const regression_pass *pass, range rows, real *weig
         *weights++ = every * (given ? given[i * every] : 1);
 }
 
-/* dweight (3, columns) = the weighted sums of z, of z², and of |x·(x - 1)|, which is 0 only for an
- * indicator. x is a regression_pass with a scale of 1, and y its work space. Shares split the rows.
+INLINE void add_moments(const raw_rows *raw, isize top, const int rows, isize j, isize n,
+                        const real *weights, real *totals, isize stride) {
+    vec gaps[ROW_GROUP], sums[3] = {0};
+    FOR_UNROLLED (int half = 0; half < 2; half++) load_gaps(raw, top, rows, j, n, half, gaps);
+    EACH_ROW (i) {
+        const vec x = gaps[i] + load(raw->center + j), weight = splat(weights[top + i]);
+        sums[0] += weight * gaps[i];
+        sums[1] = mul_add(weight * gaps[i], gaps[i], sums[1]);
+        sums[2] = mul_add(-weight, negative_magnitude(x * (x - 1)), sums[2]);
+    }
+    FOR_UNROLLED (int s = 0; s < 3; s++, totals += stride)
+        store(totals + j, load(totals + j) + sums[s]);
+}
+
+/* dweight (3, columns) = the weighted sums of x - center, of its square, and of |x·(x - 1)|, which
+ * is 0 only for an indicator. x is a regression_pass, and y its work space. Shares split the rows.
  */
 static void column_moments(const task *t) {
     const regression_pass *pass = t->arrays.x;
-    const isize columns = pass->problem->columns;
+    const isize columns = pass->problem->columns, stride = pass->stride;
     const range own = split(t->rows, t->share, t->shares);
-    real *z = t->arrays.y, *weights = z + pass->block * pass->stride, *totals = t->arrays.dweight;
+    real *totals = t->arrays.y, *z = totals + 3 * stride, *weights = z + pass->block * stride;
     if (t->part) return;
-    memset(totals, 0, 3 * columns * sizeof(real));
+    memset(totals, 0, 3 * stride * sizeof(real));
     for (isize first = own.begin; first < own.end; first += pass->block) {
-        const range rows = {first, min(first + pass->block, own.end)};
-        load_features(pass, rows, z, NULL, NULL, weights, NULL);
-        load_row_weights(pass, rows, weights);
-        EACH_VECTOR(j, n, 0, columns, {
-            const vec center = load_some(pass->problem->center + j, n);
-            vec sums[3] = {0};
-            for (isize i = 0; i < rows.end - first; i++) {
-                const vec value = load(z + i * pass->stride + j), x = value + center,
-                          weight = splat(weights[i]);
-                sums[0] += weight * value;
-                sums[1] += weight * value * value;
-                sums[2] -= weight * negative_magnitude(x * (x - 1));
-            }
-            FOR_UNROLLED (int s = 0; s < 3; s++) {
-                store_some(totals + s * columns + j,
-                           load_some(totals + s * columns + j, n) + sums[s], n);
-            }
+        const range block = {first, min(first + pass->block, own.end)};
+        const raw_rows raw = read_rows(pass, block, z);
+        load_row_weights(pass, block, weights);
+        EACH_GROUP(raw, top, rows, {
+            EACH_VECTOR(j, n, 0, columns,
+                        add_moments(&raw, top, rows, j, n, weights, totals, stride));
         });
     }
+    for (isize s = 0; s < 3; s++)
+        memcpy((real *)t->arrays.dweight + s * columns, totals + s * stride,
+               columns * sizeof(real));
 }

@@ -8,6 +8,7 @@ typedef struct {
     const regression_pass *pass;
     range rows;
     isize count;
+    raw_rows raw;                       /* in place of z, if it stays_raw */
     real *z, *spare;                    /* (block, stride) */
     real *logits, *chances, *residuals; /* the logits end up as 1 - chances */
     real *weights, *labels, *curvature; /* (block) */
@@ -30,8 +31,11 @@ typedef struct {
         }                                                                     \
     } while (0)
 
-/* This also loads z. */
-static void find_logits(const row_block *b, const real *coefficients) {
+/* Whether products with the features are cheap enough to work them out again each time. */
+INLINE bool stays_raw(const regression *r) { return r->logits == 1 && !r->rotation; }
+
+/* This also reads the rows, into `raw` or z. */
+static void find_logits(row_block *b, const real *coefficients) {
     const regression *r = b->pass->problem;
     const isize block = b->pass->block;
     if (r->stay_sparse) {
@@ -44,10 +48,12 @@ static void find_logits(const row_block *b, const real *coefficients) {
         }
         return;
     }
-    const bool on_the_way = r->logits == 1 && !r->rotation;
-    load_features(b->pass, b->rows, b->z, b->spare, on_the_way ? coefficients : NULL, b->logits,
-                  b->task->scratch);
-    if (on_the_way) return;
+    if (stays_raw(r)) {
+        b->raw = read_rows(b->pass, b->rows, b->z);
+        dot_features(b->raw, coefficients, b->logits);
+        return;
+    }
+    load_features(b->pass, b->rows, b->z, b->spare, b->task->scratch);
     real *by_row = r->logits == 1 ? b->logits : b->chances;
     const product p =
         plain_product(b->count, r->features, r->logits, (matrix){b->z, b->pass->stride, 1},
@@ -83,8 +89,18 @@ INLINE real score_rows(const row_block *b, const isize logits) {
         store(sums + i, others);
         loss = mul_add(load_some(weights + i, n), top - own, loss);
     });
-    EACH_VECTOR(i, n, 0, count,
-                loss = mul_add(load_some(weights + i, n), log1p_nonnegative(load(sums + i)), loss));
+    if (b->pass->problem->row_weights) {
+        EACH_VECTOR(
+            i, n, 0, count,
+            loss = mul_add(load_some(weights + i, n), log1p_nonnegative(load(sums + i)), loss));
+    } else { /* one logarithm, of a product; (1 + a)(1 + b) - 1 keeps the digits of small terms */
+        vec excess = {0};
+        EACH_VECTOR(i, n, 0, count, {
+            const vec others = load_some(sums + i, n);
+            excess = mul_add(excess, 1 + others, others);
+        });
+        loss = mul_add(splat(weights[0]), log1p_nonnegative(excess), loss);
+    }
     EACH_VECTOR(i, n, 0, count, {
         const vec others = load(sums + i), share = 1 / (1 + others);
         vec k = {0};
@@ -112,6 +128,10 @@ static void add_gradient(const row_block *b, real *gradient) {
         }
         return;
     }
+    if (stays_raw(r)) {
+        add_features(b->raw, b->residuals, gradient);
+        return;
+    }
     product p = plain_product(r->logits, b->count, r->features, (matrix){b->residuals, block, 1},
                               (matrix){b->z, b->pass->stride, 1}, gradient);
     p.then.accumulate = p.in_cache = true;
@@ -133,19 +153,19 @@ static void add_square(const row_block *b, real *square, isize step) {
         }
         return;
     }
-    const real *z = b->z;
-    /* With one logit, z is not needed again, and can be both factors. */
-    const bool in_place = b->pass->problem->logits == 1;
-    real *weighted = in_place ? b->z : b->spare;
-    if (in_place)
+    real *weighted = b->spare;
+    if (stays_raw(b->pass->problem)) { /* one array is both factors */
         EACH_VECTOR(i, n, 0, b->count,
                     store(b->curvature + i, square_root(load_some(b->curvature + i, n))));
-    for (isize i = 0; i < b->count; i++) {
-        const vec factor = splat(b->curvature[i]);
-        for (isize j = i * stride; j < i * stride + features; j += LANES)
-            store(weighted + j, load(z + j) * factor);
+        store_features(b->raw, b->curvature, weighted = b->z, stride);
+    } else {
+        for (isize i = 0; i < b->count; i++) {
+            const vec factor = splat(b->curvature[i]);
+            EACH_VECTOR(j, n, i * stride, i * stride + features,
+                        store(weighted + j, load_some(b->z + j, n) * factor));
+        }
     }
-    add_upper_product(b->task, z, weighted, b->count, features, stride, square, step);
+    add_upper_product(b->task, b->z, weighted, b->count, features, stride, square, step);
 }
 
 static void add_hessian(const row_block *b, real *hessian) {
@@ -180,7 +200,8 @@ static void logistic_likelihood(const task *t) {
                (own.end - own.begin) * side * sizeof(real));
     }
 
-    row_block b = {.task = t, .pass = pass, .logits = t->arrays.y};
+    real *sums = stays_raw(r) ? memset(t->arrays.y, 0, pass->stride * sizeof(real)) : gradient;
+    row_block b = {.task = t, .pass = pass, .logits = (real *)t->arrays.y + pass->stride};
     b.chances = b.logits + r->logits * block, b.residuals = b.chances + r->logits * block;
     b.weights = b.residuals + r->logits * block, b.labels = b.weights + block;
     b.curvature = b.labels + block, b.z = b.curvature + block, b.spare = b.z + block * pass->stride;
@@ -191,9 +212,10 @@ static void logistic_likelihood(const task *t) {
         for (isize i = 0; i < b.count; i++) b.labels[i] = r->labels[(first + i) * pass->every];
         find_logits(&b, t->arrays.weight);
         const real block_loss = r->logits == 1 ? score_rows(&b, 1) : score_rows(&b, r->logits);
-        if (!t->part) *loss += block_loss, add_gradient(&b, gradient);
+        if (!t->part) *loss += block_loss, add_gradient(&b, sums);
         if (pass->hessian) add_hessian(&b, hessian);
     }
+    if (!t->part && sums != gradient) memcpy(gradient, sums, side * sizeof(real));
 }
 
 /* Adds the prior's terms to the likelihood's, in dweight, and fills in the Hessian's upper

@@ -2,7 +2,7 @@
  *
  * Class 0 has the logit 0, and each other class a row of `features` coefficients. The features of
  * a row of x are (x - center)·scale, times the optional rotation. An intercept is a last feature,
- * for which x counts as 0. `center` and `scale` are padded with zeros to a multiple of 8. */
+ * which is its scale. `center` and `scale` are padded with zeros to a multiple of 8. */
 #pragma once
 
 #include "kernel.h"
@@ -35,5 +35,5 @@ typedef struct {
 static inline isize regression_space(const regression_pass *pass) {
     const regression *r = pass->problem;
     const isize copies = r->stay_sparse ? 0 : r->logits > 1 || r->rotation ? 2 : 1;
-    return pass->block * (copies * pass->stride + 3 * r->logits + 3);
+    return 3 * pass->stride + pass->block * (copies * pass->stride + 3 * r->logits + 3);
 }

@@ -20,6 +20,19 @@ INLINE vec lane_sum(vec v) {
     return v;
 }
 
+/* Lane i is the sum of the lanes of vectors[i], which are overwritten. */
+INLINE vec lane_sums(vec vectors[LANES]) {
+    const ivec lane = lane_numbers();
+    FOR_UNROLLED (int gap = 1; gap < LANES; gap *= 2) {
+        const ivec low = lane + (((lane & gap) != 0) & (LANES - gap));
+        FOR_UNROLLED (int i = 0; i < LANES; i += 2 * gap) {
+            const vec a = vectors[i], b = vectors[i + gap];
+            vectors[i] = shuffle(a, b, low) + shuffle(a, b, low + gap);
+        }
+    }
+    return vectors[0];
+}
+
 INLINE vec lane_max(vec v) {
     FOR_UNROLLED (int gap = LANES / 2; gap; gap /= 2) {
         v = larger(v, shuffle(v, v, lane_numbers() ^ gap));

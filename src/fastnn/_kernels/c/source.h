@@ -12,3 +12,10 @@ INLINE double read_source(const source_type source, const void *x, isize i) {
     default: return ((const double *)x)[i];
     }
 }
+
+/* A whole vector of values, from the i-th on. */
+INLINE vec load_source(const source_type source, const void *x, isize i) {
+    vec v = {0};
+    FOR_UNROLLED (int lane = 0; lane < LANES; lane++) v[lane] = read_source(source, x, i + lane);
+    return v;
+}
