@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 import fastnn as nn
 from fastnn import reference
 from fastnn._kernels import isa
+from fastnn._kernels.logistic import Regression
 
 from ..checks import assert_close, assert_same_bits_at_any_thread_count, run_python, slope
 from .problems import drawn, iris
@@ -105,7 +106,7 @@ def test_a_number_gives_scikit_learns_penalty(solver, classes):
     assert_close(post.predict_proba(x, method="map"), theirs.predict_proba(x), 1e-7)
 
 
-@pytest.mark.parametrize("shape", [(40_000, 12, 2), (3000, 300, 2), (6000, 20, 5)])
+@pytest.mark.parametrize("shape", [(40_000, 12, 2), (4000, 40, 2), (3000, 300, 2), (6000, 20, 5)])
 def test_large_problems_end_with_the_exact_hessian_at_any_thread_count(shape):
     x, y = drawn(*shape)
     x[:, 0] = np.arange(len(x)) % 1000 == 7  # which a sample of the rows may never see
@@ -113,6 +114,24 @@ def test_large_problems_end_with_the_exact_hessian_at_any_thread_count(shape):
     assert_same_bits_at_any_thread_count(lambda: nn.fit_logistic(x, y).covariance)
     thin = sparse.csr_array(x * (x > 4))
     assert_same_bits_at_any_thread_count(lambda: nn.fit_logistic(thin, y).covariance)
+
+
+@pytest.mark.parametrize("shape", [(21, 1), (700, 8), (1000, 57), (300, 400)])
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int64", "uint8"])
+def test_a_rough_hessian_has_a_floats_digits_despite_large_offsets(shape, dtype, rng):
+    offset = 0 if dtype == "uint8" else 1e6
+    x, side = (offset + rng.uniform(0, 200, shape)).astype(dtype), shape[1] + 1
+    weights, at = rng.uniform(0, 2, len(x)), rng.normal(0, side**-0.5, side)
+    regression = Regression(x, weights, np.full(side - 1, offset + 100), np.full(side, 0.02))
+    regression.model(np.arange(len(x)) % 2, None, np.zeros(side), np.zeros((1, 1, side, 1)))
+    z = 0.02 * np.column_stack([x.astype(float) - (offset + 100), np.ones(len(x))])
+    expected = np.triu(z.T * (weights / (2 + 2 * np.cosh(z @ at))) @ z)
+    exact, rough = regression.evaluate(at, True), regression.evaluate(at, True, rough=True)
+    assert_close(np.triu(exact[2]), expected, 1e-13)
+    assert_close(np.triu(rough[2]), expected, 1e-6)
+    assert rough[0] == exact[0]
+    np.testing.assert_array_equal(rough[1], exact[1])
+    assert_same_bits_at_any_thread_count(lambda: np.triu(regression.evaluate(at, True, 1, True)[2]))
 
 
 @pytest.mark.parametrize("order", "CF")

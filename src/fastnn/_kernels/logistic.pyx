@@ -39,7 +39,9 @@ cdef extern from "logistic.h":
         isize every
         bint hessian
         isize block, stride
+        kernel rough_gram
 
+    bint stays_raw(const regression *)
     isize regression_space(const regression_pass *)
 
 
@@ -53,6 +55,7 @@ cdef enum:
 
 cdef kernel likelihood = find_kernel("logistic_likelihood", 8)
 cdef kernel add_prior = find_kernel("logistic_prior", 8)
+cdef kernel rough_gram = find_kernel("add_gram", 4)
 cdef kernel moments = find_kernel("column_moments", 8), sum_slabs = find_kernel("sum_slabs", 8)
 
 
@@ -106,16 +109,19 @@ cdef class Regression:
         cdef isize columns = self.problem.columns
         return self.run(moments, &job, NULL, 3 * columns, 24.0 * columns).reshape(3, columns)
 
-    def evaluate(self, cnp.ndarray at, bint hessian=False, isize every=1):
+    def evaluate(self, cnp.ndarray at, bint hessian=False, isize every=1, bint rough=False):
         """The negative log posterior, its gradient, and its Hessian's upper triangle or None.
 
-        With `every`, they are estimated from one row in so many.
+        With `every`, they are estimated from one row in so many. A `rough` Hessian may have
+        only a float's digits.
         """
         cdef const regression *r = &self.problem
         cdef isize side = r.logits * r.features
         if not (cnp.PyArray_ISCARRAY_RO(at) and cnp.PyArray_NBYTES(at) == 8 * side):
             raise SystemError("the coefficients do not fit their regression")
         cdef regression_pass job = self.start(every, hessian)
+        if hessian and rough and stays_raw(r):
+            job.rough_gram = rough_gram
         cdef double work = 8.0 * self.stored / self.rows if r.stay_sparse else r.features
         work *= 24 + 4 * r.logits + hessian * work * r.logits * (r.logits + 1) / 2
         cdef cnp.ndarray sums = self.run(
@@ -143,9 +149,8 @@ cdef class Regression:
         """A block stays in L1, unless it must be deep to repay adding to the Hessian."""
         cdef isize stride = 8 * ((self.problem.features + 7) // 8 | 1)  # odd lines use every set
         cdef isize block = 128 if hessian or self.problem.stay_sparse else 8
-        return regression_pass(
-            &self.problem, every, hessian, max(block, min(128, 1800 // stride // 8 * 8)), stride
-        )
+        block = max(block, min(128, 1800 // stride // 8 * 8))
+        return regression_pass(&self.problem, every, hessian, block, stride, NULL)
 
     cdef cnp.ndarray run(
         self, kernel function, regression_pass *job, void *at, isize size, double row_work
@@ -155,8 +160,11 @@ cdef class Regression:
         cdef isize slab = (8 * size + 127) // 128 * 128 + SLAB_GAP
         cdef isize room = max(self.stored // 2, 2 << 20)
         cdef double work = rows * row_work
-        cdef isize affordable = <isize>(work / (SHARE_WORK + 240 * size))
-        while 2 * shares <= min(MOST_SHARES, room // max(slab, 1), affordable):
+        # Each slab must be cleared and added up, so ever more of them need ever more work each.
+        while (
+            2 * shares <= min(MOST_SHARES, room // max(slab, 1))
+            and 2 * shares * (SHARE_WORK + 240.0 * size * shares) <= work
+        ):
             shares *= 2
         cdef cnp.ndarray sums = cnp.PyArray_EMPTY(1, <cnp.npy_intp *>&size, cnp.NPY_FLOAT64, 0)
         cdef isize slabs = slab * shares if shares > 1 else 0
@@ -180,6 +188,7 @@ cdef class Regression:
         stages[1] = Stage(&steps[1], shares > 1, 0, 1, slabs)
         stages[2] = Stage(&steps[2], 1, 0, 1, 0)
         cdef char *arena
-        cdef Job whole = Job(&stages[0], 3 if at else 2, &arena, rows, rows, slabs, space, 0, False)
+        cdef bint flush = job.rough_gram != NULL  # the squares of tiny floats would be slow
+        cdef Job whole = Job(&stages[0], 3 if at else 2, &arena, rows, rows, slabs, space, 0, flush)
         execute(&whole)
         return sums

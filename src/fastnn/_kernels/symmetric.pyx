@@ -69,7 +69,7 @@ cdef int run(
     cdef Step step
     memset(&step, 0, sizeof(step))
     step.run, step.arrays.x, step.arrays.other, step.arrays.y = function, x, other, y
-    step.options.inputs, step.options.x_row = width, stride
+    step.options.inputs, step.options.x_row, step.options.outputs = width, stride, stride
     cdef Stage stage = Stage(&step, 1, 0, 1, 2 * products)
     cdef char *arena
     cdef Job job = Job(&stage, 1, &arena, rows, rows, 0, 0, 0, False)

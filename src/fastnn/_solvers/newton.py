@@ -18,21 +18,21 @@ MIDDLE_LEVEL = 60
 FIRST_LEVEL = MIDDLE_LEVEL - 4
 # Once the value has fallen to this share, the curvature has changed with it.
 OUTDATED = 0.9
+ROUGH_PIVOT = 1e-4  # a smaller share of the diagonal leaves a float too few digits to steer by
 
 
 class Thrift(NamedTuple):
     """How to get by on few exact Hessians."""
 
     objective: Objective  # gives none
-    estimate: Objective | None  # gives a rough Hessian, cheaply
+    sampled: Objective | None  # gives an estimate of everything, cheaply
+    rough: Objective  # gives a Hessian that may have only a float's digits
     dearness: float  # how many evaluations without a Hessian cost as much as one with
     tol: float  # the decrement at which the caller will want an exact one
 
-    def wants_exact(self, decrement: float, rate: float, settled: bool) -> bool:
-        """Whether the next point will be well within `tol`, or else getting there would cost more
-        than a Hessian and the few steps that follow one. A first correction's rate is unsettled."""
-        is_slow = settled and decrement * min(rate, 1) ** (self.dearness + 4) > self.tol
-        return is_slow or decrement * rate < self.tol / 3
+    def is_slow(self, decrement: float, rate: float) -> bool:
+        """Whether reaching `tol` would cost more than a Hessian and the few steps that follow."""
+        return bool(decrement * min(rate, 1) ** (self.dearness + 4) > self.tol)
 
 
 def newton(
@@ -58,12 +58,14 @@ def thrifty_newton(
     """
     memory, factor, factored_at = Memory(len(point.x), float, 8), None, math.inf
     origin = np.zeros(len(point.x))
-    before, heading, step, previous = point, origin, 0.0, math.inf
+    before, heading, step, previous, source = point, origin, 0.0, math.inf, objective
     while True:
         if fresh := point.hessian is not None or point.value < OUTDATED * factored_at:
             factor, factored_at, memory.count = None, point.value, 0
-            if point.hessian is None and thrift.estimate:
-                factor = _factor(thrift.estimate(point.x), 1e-9)
+            if source is thrift.rough:
+                point, factor = Point(*point[:3]), _factor(point, ROUGH_PIVOT)
+            elif point.hessian is None and thrift.sampled:
+                factor = _factor(thrift.sampled(point.x), 1e-9)
             if factor is None:
                 point = objective(point.x) if point.hessian is None else point
                 factor = _factor(point, 0)
@@ -76,19 +78,21 @@ def thrifty_newton(
         slope = min(dot(gradient, heading), 0)
         yield Iterate(point, step, decrement := math.sqrt(-slope))
 
-        # The share of the decrement that each further step should leave.
+        # The share of the decrement that each further step should leave. A first correction's
+        # says little.
         rate = min(0.1, decrement / math.sqrt(point.value or 1)) if fresh else decrement / previous
         if point.value + slope / 2 < OUTDATED * factored_at:
-            renew = thrift.estimate is None
+            source = thrift.objective if thrift.sampled else thrift.rough
+        elif decrement * rate < thrift.tol / 3:
+            source = objective
         else:
-            renew = thrift.wants_exact(decrement, rate, settled=memory.count != 1)
+            is_slow = memory.count != 1 and thrift.is_slow(decrement, rate)
+            source = thrift.rough if is_slow else thrift.objective
+        if source is thrift.rough and not _is_well_conditioned(factor):
+            source = objective
         point, ceiling = Point(*point[:3]), point.value + noise * abs(point.value)
         direction = dtrsv(factor, heading, lower=1, trans=1)
-        if not (
-            found := backtrack(
-                objective if renew else thrift.objective, point, direction, slope, 1, ceiling
-            )
-        ):
+        if not (found := backtrack(source, point, direction, slope, 1, ceiling)):
             return
         (point, step), previous = found, decrement or math.inf
 
@@ -126,3 +130,9 @@ def newton_direction(factor: Array, gradient: Array) -> tuple[Array, float]:
 def _factor(point: Point, least_pivot: float) -> Array | None:
     assert point.hessian is not None
     return cholesky(point.hessian, least_pivot)
+
+
+def _is_well_conditioned(factor: Array) -> bool:
+    """Well enough that the next Hessian should pass ROUGH_PIVOT, if its diagonal is even."""
+    pivots = factor.diagonal().tolist()
+    return bool(min(pivots) ** 2 > 10 * ROUGH_PIVOT * max(pivots) ** 2)

@@ -1,7 +1,7 @@
 """The coordinates in which the solvers work. They change the arithmetic, and never the answer."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -70,10 +70,8 @@ class Basis(NamedTuple):
         regression = Regression(data.x, data.weights, self.center, self.scale)
         regression.model(data.labels, self.rotation, mean, precision * (not data.ranks.number))
 
-        def summed(
-            at: Array, hessian: bool = False, every: int = 1
-        ) -> tuple[float, Array, Array | None]:
-            value, gradient, square = regression.evaluate(at, hessian, every)
+        def summed(at: Array, *options: Any) -> tuple[float, Array, Array | None]:
+            value, gradient, square = regression.evaluate(at, *options)
             data.ranks.add(both := np.append(gradient, value))
             if square is not None:
                 data.ranks.add(square)

@@ -126,6 +126,9 @@ def _iterates(
     def second_order(at: Array) -> Point:
         return Point(at, *evaluate(at, True))
 
+    def rough(at: Array) -> Point:
+        return Point(at, *evaluate(at, True, 1, True))
+
     def raw_descent(gradient: Array) -> Array:
         return basis.raw_descent(gradient.reshape(start.shape)).ravel()
 
@@ -155,7 +158,7 @@ def _iterates(
     point = (first_order if every > 1 else second_order)(at)
     dearness = 2 + start.size / 17  # a Hessian's products, beside the time that reading x takes
     estimate = sampled if every > 1 else None
-    thrift = Thrift(first_order, estimate, dearness, _last_reach(point, settings.tol))
+    thrift = Thrift(first_order, estimate, rough, dearness, _last_reach(point, settings.tol))
     return thrifty_newton(second_order, point, thrift, NOISE)
 
 

@@ -48,6 +48,9 @@ static void copy_rows(const regression_pass *pass, range rows, real *to) {
 
 enum { ROW_GROUP = 8 };
 
+typedef float rough_real __attribute__((may_alias));
+typedef float rough_vec __attribute__((vector_size(LANES * sizeof(float)), aligned(4), may_alias));
+
 /* Rows of x as doubles, where they lie or in a copy. */
 typedef struct {
     const real *x, *center, *scale;
@@ -87,13 +90,18 @@ static raw_rows read_rows(const regression_pass *pass, range rows, real *room) {
         }                                                                        \
     } while (0)
 
-/* gaps = x - center, at `n` columns of a group. It also asks for one `half` of a later group, so
- * that two sweeps of a block spread the wait for the next. */
+/* Which of a later group's memory a sweep asks for. Two sweeps of a block can share the wait. */
+enum { FETCH_NONE, FETCH_FIRST_HALF, FETCH_SECOND_HALF, FETCH_ALL };
+
+/* gaps = x - center, at `n` columns of a group. */
 INLINE void load_gaps(const raw_rows *raw, isize top, const int rows, isize j, isize n,
-                      const int half, vec gaps[ROW_GROUP]) {
+                      const int fetch, vec gaps[ROW_GROUP]) {
     const real *x = raw->x + top * raw->step;
-    const real *later = x + raw->ahead + rows / 2 * (half * raw->step + j);
-    FOR_UNROLLED (int i = 0; i < rows / 2 * LANES; i += 8) __builtin_prefetch(later + i, 0, 2);
+    FOR_UNROLLED (int half = 0; half < 2; half++) {
+        const real *later = x + raw->ahead + rows / 2 * (half * raw->step + j);
+        FOR_UNROLLED (int i = 0; i < rows / 2 * LANES; i += 8)
+            if (fetch >> half & 1) __builtin_prefetch(later + i, 0, 2);
+    }
     EACH_ROW (i) gaps[i] = load_some(x + i * raw->step + j, n) - load(raw->center + j);
 }
 
@@ -105,7 +113,7 @@ static void dot_features(const raw_rows raw, const real *coefficients, real *log
         FOR_UNROLLED (int i = 0; i < ROW_GROUP; i++) sums[i] = (vec){0};
         EACH_VECTOR(j, n, 0, raw.columns, {
             const vec factor = load(raw.scale + j) * load_some(coefficients + j, n);
-            load_gaps(&raw, top, rows, j, n, 0, gaps);
+            load_gaps(&raw, top, rows, j, n, FETCH_FIRST_HALF, gaps);
             EACH_ROW (i) sums[i] = mul_add(gaps[i], factor, sums[i]);
         });
         FOR_UNROLLED (int i = 0; i < rows; i += LANES)
@@ -120,7 +128,7 @@ static void add_features(const raw_rows raw, const real *factors, real *total) {
         EACH_ROW (i) factor[i] = splat(factors[top + i]);
         EACH_VECTOR(j, n, 0, raw.columns, {
             vec sum = {0};
-            load_gaps(&raw, top, rows, j, n, 1, gaps);
+            load_gaps(&raw, top, rows, j, n, FETCH_SECOND_HALF, gaps);
             EACH_ROW (i) sum = mul_add(gaps[i], factor[i], sum);
             store(total + j, mul_add(sum, load(raw.scale + j), load(total + j)));
         });
@@ -131,20 +139,31 @@ static void add_features(const raw_rows raw, const real *factors, real *total) {
     total[raw.columns] += lane_sum(sum)[0] * raw.scale[raw.columns];
 }
 
-/* z = each row's features, times its optional factor. z may be where the rows were copied. */
-static void store_features(const raw_rows raw, const real *factors, real *z, isize stride) {
+/* z = each row's features, times its optional factor; if `rough`, as floats at the start of each of
+ * z's rows. z may be where the rows were copied. */
+INLINE void store_features(const raw_rows raw, const real *factors, real *z, isize stride,
+                           const bool rough) {
     EACH_GROUP(raw, top, rows, {
         vec gaps[ROW_GROUP], factor[ROW_GROUP];
         EACH_ROW (i) factor[i] = splat(factors ? factors[top + i] : 1);
         EACH_VECTOR(j, n, 0, raw.columns, {
             const vec scale = load(raw.scale + j);
-            load_gaps(&raw, top, rows, j, n, 0, gaps);
-            EACH_ROW (i) store(z + (top + i) * stride + j, gaps[i] * scale * factor[i]);
+            load_gaps(&raw, top, rows, j, n, factors ? FETCH_NONE : FETCH_ALL, gaps);
+            EACH_ROW (i) {
+                const vec feature = gaps[i] * scale * factor[i];
+                real *row = z + (top + i) * stride;
+                if (rough)
+                    *(rough_vec *)((rough_real *)row + j) =
+                        __builtin_convertvector(feature, rough_vec);
+                else store(row + j, feature);
+            }
         });
-        if (raw.intercept)
-            EACH_ROW (i)
-                z[(top + i) * stride + raw.columns] = raw.scale[raw.columns] * factor[i][0];
     });
+    for (isize i = 0; raw.intercept && i < raw.count; i++, z += stride) {
+        const real feature = raw.scale[raw.columns] * (factors ? factors[i] : 1);
+        if (rough) ((rough_real *)z)[raw.columns] = feature;
+        else z[raw.columns] = feature;
+    }
 }
 
 /* z = the features after any rotation; `spare` is as large. */
@@ -152,7 +171,7 @@ static void load_features(const regression_pass *pass, range rows, real *z, real
                           void *scratch) {
     const regression *r = pass->problem;
     real *to = r->rotation ? spare : z;
-    store_features(read_rows(pass, rows, to), NULL, to, pass->stride);
+    store_features(read_rows(pass, rows, to), NULL, to, pass->stride, false);
     if (!r->rotation) return;
     product p =
         plain_product(rows.end - rows.begin, r->features, r->features,
@@ -171,12 +190,12 @@ static void load_row_weights(const regression_pass *pass, range rows, real *weig
 INLINE void add_moments(const raw_rows *raw, isize top, const int rows, isize j, isize n,
                         const real *weights, real *totals, isize stride) {
     vec gaps[ROW_GROUP], sums[3] = {0};
-    FOR_UNROLLED (int half = 0; half < 2; half++) load_gaps(raw, top, rows, j, n, half, gaps);
+    load_gaps(raw, top, rows, j, n, FETCH_ALL, gaps);
     EACH_ROW (i) {
         const vec x = gaps[i] + load(raw->center + j), weight = splat(weights[top + i]);
         sums[0] += weight * gaps[i];
         sums[1] = mul_add(weight * gaps[i], gaps[i], sums[1]);
-        sums[2] = mul_add(-weight, negative_magnitude(x * (x - 1)), sums[2]);
+        sums[2] = mul_add(-weight, negative_magnitude(mul_add(x, x, -x)), sums[2]);
     }
     FOR_UNROLLED (int s = 0; s < 3; s++, totals += stride)
         store(totals + j, load(totals + j) + sums[s]);

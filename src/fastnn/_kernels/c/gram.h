@@ -22,13 +22,15 @@ static void add_upper_product(const task *t, const real *a, const real *b, isize
     multiply_panels(&p, rows, (range){min(rows.begin / PANEL, panels - 1), panels}, t->scratch);
 }
 
-/* y (inputs, inputs) += xᵀ·other, on and above the diagonal. The rows of all three are x_row apart.
- */
+/* y (inputs, inputs) += xᵀ·other, on and above the diagonal. The rows of y are `outputs` apart, and
+ * the others' x_row. */
 static void add_gram(const task *t) {
     const isize side = t->options->inputs, step = t->options->x_row;
-    add_upper_product(t, t->arrays.x, t->arrays.other, t->rows, side, step, t->arrays.y, step);
+    add_upper_product(t, t->arrays.x, t->arrays.other, t->rows, side, step, t->arrays.y,
+                      t->options->outputs);
 }
 
+#if REAL_BYTES == 8
 /* A band of Cholesky's H = UᵀU. y is `rows` rows of `inputs` values from the diagonal on, x_row
  * apart, from which add_gram has taken the earlier bands' products. It becomes U's rows, and
  * `other` their negatives. A pivot that is not positive gives NaN. */
@@ -56,3 +58,4 @@ static void cholesky_band(const task *t) {
         for (isize j = i; j < width; j++) negatives[i * step + j] = -(line[j] *= scale);
     }
 }
+#endif

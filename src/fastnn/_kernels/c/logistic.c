@@ -31,9 +31,6 @@ typedef struct {
         }                                                                     \
     } while (0)
 
-/* Whether products with the features are cheap enough to work them out again each time. */
-INLINE bool stays_raw(const regression *r) { return r->logits == 1 && !r->rotation; }
-
 /* This also reads the rows, into `raw` or z. */
 static void find_logits(row_block *b, const real *coefficients) {
     const regression *r = b->pass->problem;
@@ -138,6 +135,35 @@ static void add_gradient(const row_block *b, real *gradient) {
     multiply(&p, 0, 1, b->task->scratch);
 }
 
+/* With the curvature's root in z, it is both factors. A rough square is floats, as z is. */
+static void add_raw_square(const row_block *b, real *square) {
+    const isize features = b->pass->problem->features, stride = b->pass->stride;
+    EACH_VECTOR(i, n, 0, b->count,
+                store(b->curvature + i, square_root(load_some(b->curvature + i, n))));
+    if (!b->pass->rough_gram) {
+        store_features(b->raw, b->curvature, b->z, stride, false);
+        add_upper_product(b->task, b->z, b->z, b->count, features, stride, square, features);
+        return;
+    }
+    store_features(b->raw, b->curvature, b->z, stride, true);
+    const step_options shape = {.inputs = features, .x_row = 2 * stride, .outputs = 2 * features};
+    task gram = *b->task;
+    gram.options = &shape, gram.rows = b->count;
+    gram.arrays.x = gram.arrays.other = b->z, gram.arrays.y = square;
+    b->pass->rough_gram(&gram);
+}
+
+/* Turns this part's rows of a rough square into doubles. */
+static void widen_square(const task *t, real *square, isize side) {
+    const range own = triangle_part(t, side);
+    for (isize i = own.begin; i < own.end; i++) {
+        real *row = square + i * side;
+        const rough_real *copy = memcpy(t->scratch, row, side * sizeof(float));
+        for (isize j = i; j < side; j++) row[j] = copy[j];
+        memset(row, 0, i * sizeof(real));
+    }
+}
+
 /* square += zᵀ·curvature·z, on and above its diagonal. */
 static void add_square(const row_block *b, real *square, isize step) {
     const isize features = b->pass->problem->features, stride = b->pass->stride;
@@ -153,19 +179,16 @@ static void add_square(const row_block *b, real *square, isize step) {
         }
         return;
     }
-    real *weighted = b->spare;
-    if (stays_raw(b->pass->problem)) { /* one array is both factors */
-        EACH_VECTOR(i, n, 0, b->count,
-                    store(b->curvature + i, square_root(load_some(b->curvature + i, n))));
-        store_features(b->raw, b->curvature, weighted = b->z, stride);
-    } else {
-        for (isize i = 0; i < b->count; i++) {
-            const vec factor = splat(b->curvature[i]);
-            EACH_VECTOR(j, n, i * stride, i * stride + features,
-                        store(weighted + j, load_some(b->z + j, n) * factor));
-        }
+    if (stays_raw(b->pass->problem)) {
+        add_raw_square(b, square);
+        return;
     }
-    add_upper_product(b->task, b->z, weighted, b->count, features, stride, square, step);
+    for (isize i = 0; i < b->count; i++) {
+        const vec factor = splat(b->curvature[i]);
+        EACH_VECTOR(j, n, i * stride, i * stride + features,
+                    store(b->spare + j, load_some(b->z + j, n) * factor));
+    }
+    add_upper_product(b->task, b->z, b->spare, b->count, features, stride, square, step);
 }
 
 static void add_hessian(const row_block *b, real *hessian) {
@@ -215,6 +238,7 @@ static void logistic_likelihood(const task *t) {
         if (!t->part) *loss += block_loss, add_gradient(&b, sums);
         if (pass->hessian) add_hessian(&b, hessian);
     }
+    if (pass->rough_gram) widen_square(t, hessian, side);
     if (!t->part && sums != gradient) memcpy(gradient, sums, side * sizeof(real));
 }
 

@@ -23,17 +23,23 @@ typedef struct {
     isize band;
 } regression;
 
+/* Whether the rows have so few uses that their features are worked out again for each. */
+static inline bool stays_raw(const regression *r) {
+    return r->logits == 1 && !r->rotation && !r->stay_sparse;
+}
+
 /* One pass over x. */
 typedef struct {
     const regression *problem;
     isize every; /* one row stands for so many */
     bool hessian;
     isize block, stride; /* rows taken at a time, and the doubles between them in the work space */
+    kernel rough_gram;   /* add_gram for floats, if they will do for the Hessian and x stays_raw */
 } regression_pass;
 
 /* Doubles of work space that a thread needs. */
 static inline isize regression_space(const regression_pass *pass) {
     const regression *r = pass->problem;
-    const isize copies = r->stay_sparse ? 0 : r->logits > 1 || r->rotation ? 2 : 1;
+    const isize copies = r->stay_sparse ? 0 : stays_raw(r) ? 1 : 2;
     return 3 * pass->stride + pass->block * (copies * pass->stride + 3 * r->logits + 3);
 }

@@ -7,6 +7,7 @@
 #include "convolution.c"
 #include "dense.c"
 #include "depthwise.c"
+#include "gram.h"
 #include "loss.c"
 #include "max_pool.c"
 #include "noise.c"
@@ -25,6 +26,7 @@
 
 static const named_kernel kernels[] = {
     KERNEL(add),
+    KERNEL(add_gram),
     KERNEL(add_to_gradient),
     KERNEL(add_to_total),
     KERNEL(augment),
@@ -94,7 +96,6 @@ static const named_kernel kernels[] = {
     KERNEL(winograd_weight_gradient),
     KERNEL(winograd_weights),
 #else
-    KERNEL(add_gram),
     KERNEL(cholesky_band),
     KERNEL(column_moments),
     KERNEL(logistic_likelihood),
