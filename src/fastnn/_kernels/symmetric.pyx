@@ -3,6 +3,7 @@
 LAPACK's Cholesky would wake OpenBLAS's threads, which then spin beside ours for 0.1 s.
 """
 
+cimport cython
 cimport numpy as cnp
 from libc.string cimport memset
 
@@ -24,32 +25,44 @@ def add_gram(cnp.ndarray total, cnp.ndarray rows):
     run(gram, x, x, data(total, side * side), count, side, side, count * side * side / 2.0)
 
 
-def cholesky(cnp.ndarray matrix, double least_pivot=0):
-    """The lower triangle L with matrix = L @ L.T, in Fortran's order; above it is rubbish.
+@cython.final
+cdef class Cholesky:
+    """Factors a matrix as L @ L.T.
 
-    None if a squared pivot is not above `least_pivot` times its diagonal entry, whose rounding
-    would then swamp it.
+    `least_pivot` is the least share of its diagonal entry that a squared pivot is, or 0 if one is
+    not positive. The entry's rounding swamps a pivot that is too small a share.
     """
-    cdef isize side = matrix.shape[0], band = min(side, 24 if side < 1000 else 64)
-    cdef isize i, top = 0, rows, rest
-    cdef const double *given = data(matrix, side * side)
-    factor, spare = matrix.copy(), np.empty(band * side)
-    cdef double *corner = data(factor, side * side)
-    cdef double *negatives = data(spare, band * side)
-    while top < side:
-        rows = min(band, side - top)
-        rest = side - top - rows
-        run(cholesky_band, NULL, negatives, corner, rows, side - top, side, 0)
-        for i in range(rows):
-            if not corner[i * (side + 1)] ** 2 > least_pivot * given[(top + i) * (side + 1)]:
-                return None
-        if rest:
-            run(
-                gram, corner + rows, negatives + rows, corner + rows * (side + 1), rows, rest, side,
-                rows * rest * rest / 16.0,  # less than it is, since the band's cache lines move too
-            )
-        top, corner = top + rows, corner + rows * (side + 1)
-    return factor.T
+
+    cdef readonly cnp.ndarray matrix
+    cdef readonly double least_pivot
+    cdef cnp.ndarray upper
+
+    def __cinit__(self, cnp.ndarray matrix):
+        cdef isize side = matrix.shape[0], band = min(side, 24 if side < 1000 else 64)
+        cdef isize i, top = 0, rows, rest
+        cdef const double *given = data(matrix, side * side)
+        self.matrix, self.upper, self.least_pivot = matrix, matrix.copy(), 1
+        spare = np.empty(band * side)
+        cdef double *corner = data(self.upper, side * side)
+        cdef double *negatives = data(spare, band * side)
+        cdef double pivot
+        while top < side and self.least_pivot:
+            rows = min(band, side - top)
+            rest = side - top - rows
+            run(cholesky_band, NULL, negatives, corner, rows, side - top, side, 0)
+            for i in range(rows):
+                pivot = corner[i * (side + 1)] ** 2 / given[(top + i) * (side + 1)]
+                self.least_pivot = min(self.least_pivot, pivot) if pivot > 0 else 0
+            if rest:
+                run(
+                    gram, corner + rows, negatives + rows, corner + rows * (side + 1), rows, rest,
+                    side, rows * rest * rest / 16.0,  # understated, as the band's cache lines move
+                )
+            top, corner = top + rows, corner + rows * (side + 1)
+
+    def factor(self, double least_pivot=0):
+        """L in Fortran's order, with rubbish above it, or None unless the pivots are larger."""
+        return self.upper.T if self.least_pivot > least_pivot else None
 
 
 cdef double *data(cnp.ndarray array, isize size) except NULL:

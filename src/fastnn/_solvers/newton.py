@@ -9,7 +9,7 @@ from scipy.linalg.blas import dtrsv
 
 from .._arrays import Array
 from .._kernels.lbfgs_memory import Memory
-from .._kernels.symmetric import cholesky
+from .._kernels.symmetric import Cholesky
 from .line_search import backtrack
 from .points import Iterate, Objective, Point, dot
 
@@ -40,7 +40,7 @@ def newton(
 ) -> Iterator[Iterate]:
     """The objective gives Hessians. It ends where one is singular."""
     step = 0.0
-    while (factor := _factor(point, 0)) is not None:
+    while point.hessian and (factor := point.hessian.factor()) is not None:
         direction, slope = newton_direction(factor, point.gradient)
         yield Iterate(point, step, math.sqrt(-slope))
         ceiling = point.value + noise * abs(point.value)
@@ -57,18 +57,14 @@ def thrifty_newton(
     Meanwhile L-BFGS corrects it, in the coordinates Lᵀx, where it is the identity.
     """
     memory, factor, factored_at = Memory(len(point.x), float, 8), None, math.inf
-    origin = np.zeros(len(point.x))
+    origin, may_round = np.zeros(len(point.x)), False
     before, heading, step, previous, source = point, origin, 0.0, math.inf, objective
     while True:
         if fresh := point.hessian is not None or point.value < OUTDATED * factored_at:
             factor, factored_at, memory.count = None, point.value, 0
-            if source is thrift.rough:
-                point, factor = Point(*point[:3]), _factor(point, ROUGH_PIVOT)
-            elif point.hessian is None and thrift.sampled:
-                factor = _factor(thrift.sampled(point.x), 1e-9)
-            if factor is None:
-                point = objective(point.x) if point.hessian is None else point
-                factor = _factor(point, 0)
+            point, hessian = _steering(objective, thrift, point, source is thrift.rough)
+            factor, may_round = hessian.factor(), suits_floats(hessian)
+            del hessian
         if factor is None:
             return
         gradient = dtrsv(factor, point.gradient, lower=1)
@@ -88,7 +84,7 @@ def thrifty_newton(
         else:
             is_slow = memory.count != 1 and thrift.is_slow(decrement, rate)
             source = thrift.rough if is_slow else thrift.objective
-        if source is thrift.rough and not _is_well_conditioned(factor):
+        if source is thrift.rough and not may_round:
             source = objective
         point, ceiling = Point(*point[:3]), point.value + noise * abs(point.value)
         direction = dtrsv(factor, heading, lower=1, trans=1)
@@ -109,7 +105,7 @@ def levenberg_marquardt(
                 return
             damping = 2.0 ** (level - MIDDLE_LEVEL) * (float(diagonal.mean()) or 1)
             np.fill_diagonal(hessian, diagonal + damping)
-            if (factor := cholesky(hessian)) is not None:
+            if (factor := Cholesky(hessian).factor()) is not None:
                 direction, slope = newton_direction(factor, gradient)
                 trial = objective((point.x + direction).astype(point.x.dtype))
                 if trial.value < point.value:
@@ -127,12 +123,23 @@ def newton_direction(factor: Array, gradient: Array) -> tuple[Array, float]:
     return -dtrsv(factor, half, lower=1, trans=1), -dot(half, half)
 
 
-def _factor(point: Point, least_pivot: float) -> Array | None:
-    assert point.hessian is not None
-    return cholesky(point.hessian, least_pivot)
+def suits_floats(hessian: Cholesky | None) -> bool:
+    """Whether the next Hessian, which will be like this one, could be a rough one."""
+    return hessian is not None and hessian.least_pivot > 10 * ROUGH_PIVOT
 
 
-def _is_well_conditioned(factor: Array) -> bool:
-    """Well enough that the next Hessian should pass ROUGH_PIVOT, if its diagonal is even."""
-    pivots = factor.diagonal().tolist()
-    return bool(min(pivots) ** 2 > 10 * ROUGH_PIVOT * max(pivots) ** 2)
+def _steering(
+    objective: Objective, thrift: Thrift, point: Point, is_rough: bool
+) -> tuple[Point, Cholesky]:
+    """The cheapest sound Hessian at the point, which keeps it only if it is exact."""
+    if point.hessian and is_rough:
+        if point.hessian.least_pivot > ROUGH_PIVOT:
+            return Point(*point[:3]), point.hessian
+        point = Point(*point[:3])
+    elif not point.hessian and thrift.sampled:
+        sample = thrift.sampled(point.x).hessian
+        if sample and sample.least_pivot > 1e-9:
+            return point, sample
+    point = point if point.hessian else objective(point.x)
+    assert point.hessian
+    return point, point.hessian

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from .._arrays import Array
 from .._kernels.direct import matmul
+from .._kernels.symmetric import Cholesky
 
 # Beyond this, a Hessian takes over half a gigabyte.
 MOST_HESSIAN_SIDE = 8192
@@ -14,7 +15,7 @@ class Point(NamedTuple):
     x: Array
     value: float
     gradient: Array
-    hessian: Array | None = None  # its upper triangle
+    hessian: Cholesky | None = None
 
 
 class Iterate(NamedTuple):

@@ -9,10 +9,10 @@ import numpy as np
 
 from .._arrays import Array
 from .._kernels.lbfgs_memory import Memory
-from .._kernels.symmetric import cholesky
+from .._kernels.symmetric import Cholesky
 from .._solvers.descent import descent, fixed_descent
 from .._solvers.lbfgs import lbfgs
-from .._solvers.newton import Thrift, newton, newton_direction, thrifty_newton
+from .._solvers.newton import Thrift, newton, newton_direction, suits_floats, thrifty_newton
 from .._solvers.points import MOST_HESSIAN_SIDE, Iterate, Objective, Point
 from ._basis import Basis, Evaluate, rotated_basis
 from ._data import Data
@@ -83,8 +83,8 @@ def _solve(
 
     def factored(point: Point) -> tuple[Point, Array | None]:
         if point.hessian is None and has_hessian:
-            point = Point(point.x, *evaluate(point.x, True))
-        return point, None if point.hessian is None else cholesky(point.hessian, least_pivot)
+            point = _with_hessian(evaluate, point.x)
+        return point, point.hessian.factor(least_pivot) if point.hessian else None
 
     point, factor, wanted = None, None, settings.tol
     for point, step, decrement in _iterates(evaluate, data, basis, start, settings):
@@ -100,7 +100,7 @@ def _solve(
         if converged or len(trace) > settings.max_iter:
             break
     if point is None:
-        point = Point(start.ravel(), *evaluate(start.ravel()))
+        point = Point(start.ravel(), *evaluate(start.ravel())[:2])
     if not converged or settings.solver == "newton":
         point, factor = factored(point)
     if converged and factor is not None:  # a last step, too short to change the Hessian
@@ -108,8 +108,15 @@ def _solve(
         point = point._replace(x=point.x + direction, value=point.value + slope / 2)
     mode = Mode(basis, point.x.reshape(start.shape), point.value, factor, converged, trace)
     if prior.leaves_free(len(basis.center)):
-        check_separation(data, prior, basis, mode.at, point.hessian, mode.factor, settings.tol)
+        hessian = point.hessian.matrix if point.hessian else None
+        check_separation(data, prior, basis, mode.at, hessian, mode.factor, settings.tol)
     return mode
+
+
+def _with_hessian(evaluate: Evaluate, at: Array, every: int = 1, rough: bool = False) -> Point:
+    value, gradient, hessian = evaluate(at, True, every, rough)
+    assert hessian is not None
+    return Point(at, value, gradient, Cholesky(hessian))
 
 
 def _last_reach(point: Point, tol: float) -> float:
@@ -121,13 +128,13 @@ def _iterates(
     evaluate: Evaluate, data: Data, basis: Basis, start: Array, settings: Settings
 ) -> Iterator[Iterate]:
     def first_order(at: Array) -> Point:
-        return Point(at, *evaluate(at))
+        return Point(at, *evaluate(at)[:2])
 
     def second_order(at: Array) -> Point:
-        return Point(at, *evaluate(at, True))
+        return _with_hessian(evaluate, at)
 
     def rough(at: Array) -> Point:
-        return Point(at, *evaluate(at, True, 1, True))
+        return _with_hessian(evaluate, at, rough=True)
 
     def raw_descent(gradient: Array) -> Array:
         return basis.raw_descent(gradient.reshape(start.shape)).ravel()
@@ -150,7 +157,8 @@ def _iterates(
     def sampled(at: Array) -> Point:
         nonlocal latest
         if latest is None or latest.x is not at:
-            latest = Point(at, *evaluate(at, True, every))
+            may_round = suits_floats(latest.hessian if latest else None)
+            latest = _with_hessian(evaluate, at, every, may_round)
         return latest
 
     if every > 1:
