@@ -47,6 +47,9 @@ def dense(
         batch_bytes = program.batch_size * depth * program.itemsize
         light = program.cached and is_light(matrix, batch_bytes)
         shares = 1 if small or light else _depth_shares(depth, program.batch_size)
+        # A thread updates a run of the weight's lines, and should not have to read another's.
+        if weight.gradient and not (small or across) and depth >= 3 * program.batch_size:
+            shares = max(shares, 2)
         if shares == 1:
             return program.add("matmul", Role.ROWS, work, options, 1, weight=matrix, **operands)
         slabs = program.fixed(shares * program.batch_size * columns)

@@ -29,7 +29,7 @@ from .._training.trainer import Trainer
 from ..layers import Dense
 from ._conventions import Design, architecture_for, drawn_weights, score
 from ._settings import Settings
-from ._tables import as_rows, drawn_seed, flat_like, row_shape
+from ._tables import as_rows, drawn_seed, flat_like, rounded_once, row_shape
 from ._trainers import AllAtOnce, InBatches
 
 OUTPUT_ACTIVATIONS = {
@@ -205,6 +205,8 @@ class NetworkEstimator(Settings):
         """Run Adam or SGD, and say whether it converged."""
         rows, ratio = len(examples), self._design.loss_ratio
         optimizer = self._optimizer(self.learning_rate_init / self._slowdown, ratio)
+        if epochs > 4 and self.layers is None:  # a Standardize would want all the digits
+            examples = rounded_once(examples, model.architecture.dtype)
         trainer = InBatches(model, optimizer, examples, self._batch_rows(rows), self.shuffle)
         with self._keeping(trainer):
             for epoch in range(1, epochs + 1):

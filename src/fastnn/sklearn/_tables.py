@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,12 @@ from scipy.sparse import issparse
 from sklearn.utils import check_random_state
 
 from .._arrays import Array
+from .._data.examples import Examples
 from .._data.rows import Rows
 from .._model.architecture import checked_shape
 from .._planner.program import Shape
+
+MOST_ROUNDED_VALUES = 1 << 25
 
 
 class SparseRows(Rows):
@@ -31,6 +35,14 @@ class SparseRows(Rows):
 
 def as_rows(table: Any) -> Rows:
     return SparseRows(table, "X") if issparse(table) else Rows(table, "X")
+
+
+def rounded_once(examples: Examples, dtype: np.dtype[Any]) -> Examples:
+    """For many epochs, each of which then reads half as much. The results do not change."""
+    x = examples.x
+    if x.in_place and x.source.itemsize > dtype.itemsize and x.array.size <= MOST_ROUNDED_VALUES:
+        return replace(examples, x=Rows(x.array.astype(dtype), x.name))
+    return examples
 
 
 def row_shape(input_shape: int | Sequence[int] | None, features: int) -> Shape:
