@@ -2,6 +2,7 @@
 #include "multiply.h"
 #include "slabs.h"
 #include "sparse.h"
+#include "thin.h"
 
 /* Whether the weights come from beyond the cache, and `rows` rows give time to fetch them while
  * being too few to repay waiting. */
@@ -36,6 +37,8 @@ static void matmul(const task *t) {
     p.then = (epilogue){.bias = t->arrays.bias, .rectify = o->rectify, .gate = t->arrays.gate};
     if (o->skip_zeros && sparse_density(left, m, k, n) < SPARSE_ENOUGH) {
         multiply_sparse(&p, false, t->part, t->parts, t->scratch);
+    } else if (suits_strands(&p) && !suits_dots(&p)) {
+        multiply_by_strands(&p, part_of(t, p.m, 1));
     } else {
         multiply(&p, t->part, t->parts, t->scratch);
     }
@@ -82,6 +85,8 @@ static void dense_weight_gradient(const task *t) {
     if (t->arrays.clock) rule = rule_for(t), p.update = &rule;
     if (x_density < SPARSE_ENOUGH || dy_density < SPARSE_ENOUGH) {
         multiply_sparse(&p, dy_density < x_density, t->part, t->parts, t->scratch);
+    } else if (is_shallow(&p)) {
+        multiply_shallow(&p, part_of(t, inputs, 1));
     } else {
         multiply(&p, t->part, t->parts, t->scratch);
     }
