@@ -2,7 +2,7 @@
 #include "multiply.h"
 #include "slabs.h"
 #include "sparse.h"
-#include "thin.h"
+#include "strand.h"
 
 /* Whether the weights come from beyond the cache, and `rows` rows give time to fetch them while
  * being too few to repay waiting. */
@@ -85,8 +85,6 @@ static void dense_weight_gradient(const task *t) {
     if (t->arrays.clock) rule = rule_for(t), p.update = &rule;
     if (x_density < SPARSE_ENOUGH || dy_density < SPARSE_ENOUGH) {
         multiply_sparse(&p, dy_density < x_density, t->part, t->parts, t->scratch);
-    } else if (is_shallow(&p)) {
-        multiply_shallow(&p, part_of(t, inputs, 1));
     } else {
         multiply(&p, t->part, t->parts, t->scratch);
     }

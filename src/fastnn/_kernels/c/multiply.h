@@ -4,6 +4,7 @@
 #include "blocking.h"
 #include "dot.h"
 #include "lookahead.h"
+#include "shallow.h"
 
 /* These change a block in place, and can be undone: copying one that was just written stalls. */
 INLINE void skip_panels(block *s, isize count) {
@@ -191,6 +192,8 @@ static void multiply(const product *p, isize part, isize parts, void *scratch) {
     if (rows.begin == rows.end || p->n == 0) return;
     if (p->update) {
         multiply_panels(p, rows, own.panels, scratch);
+    } else if (is_shallow(p)) {
+        multiply_shallow(p, rows, own.panels, scratch);
     } else if (suits_dots(p)) {
         multiply_by_dots(p, rows, scratch);
     } else if (braid_width(p) > 1) {

@@ -1,9 +1,9 @@
-/* Plain products that would starve the tile: those of very few rows, or of almost no depth. */
+/* Plain products of very few rows and columns, whose depth is summed in several strands. */
 #pragma once
 
 #include "product.h"
 
-enum { STRANDS = 4, STRAND_VECTORS = 3, SHALLOW = 2 };
+enum { STRANDS = 4, STRAND_VECTORS = 3 };
 
 /* Whether a tile would have so few sums that each waited for its last product. The answer follows
  * the number of rows, so that must not follow the number of threads. */
@@ -55,31 +55,4 @@ static void multiply_by_strands(const product *p, range rows) {
     else if (p->n <= LANES) multiply_strands_of(1, p, &s, LANES, rows);
     else if (p->n <= 2 * LANES) multiply_strands_of(2, p, &s, LANES, rows);
     else multiply_strands_of(3, p, &s, LANES, rows);
-}
-
-/* Whether a tile would spend its time starting and finishing. */
-INLINE bool is_shallow(const product *p) {
-    return p->k && p->k <= SHALLOW && p->n >= 4 * LANES && !p->update && !p->then.accumulate;
-}
-
-/* Without an epilogue, for a B whose rows are contiguous. */
-static void multiply_shallow(const product *p, range rows) {
-    const isize n = p->n;
-    const real *first = p->b.data, *second = first + p->b.row_step;
-    for (isize row = rows.begin; row < rows.end; row++) {
-        const real *a = p->a + row * p->a_rows.inner_step;
-        real *c = p->c + row * n;
-        const vec left = splat(a[0]);
-        if (p->k == 1) {
-            EACH_VECTOR(j, count, 0, n,
-                        store_some(c + j, left * load_some(first + j, count), count));
-            continue;
-        }
-        const vec right = splat(a[p->a_depth.inner_step]);
-        EACH_VECTOR(j, count, 0, n,
-                    store_some(c + j,
-                               mul_add(right, load_some(second + j, count),
-                                       left * load_some(first + j, count)),
-                               count));
-    }
 }
