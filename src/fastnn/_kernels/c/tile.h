@@ -114,19 +114,24 @@ INLINE void store_tile(const int rows, const int vectors, const block *s, const 
     }
 }
 
-/* A lone row takes several panels at once, or each sum would wait for its last product. */
-INLINE void wide_tile(const int panels, const block *s, isize row, isize first) {
-    const real *a = s->a + s->a_rows[row], *b = s->b + first * s->b_panel;
+/* One or two rows take several panels at once, or each sum would wait for its last product. */
+INLINE void wide_tile(const int height, const int panels, const block *s, const real *a[MAX_ROWS],
+                      isize row, isize first) {
+    const real *b = s->b + first * s->b_panel;
     const isize b_depth = s->b_depth, b_panel = s->b_panel;
-    const int rows = panels, vectors = PANEL_VECTORS;
+    const int rows = panels * height, vectors = PANEL_VECTORS;
     tile_sums sums;
     EACH_SUM (i, j) sums[i][j] = (vec){0};
     for (const isize *k = s->a_depth, *end = k + s->depth; k < end; k++, b += b_depth) {
-        EACH_SUM (i, j)
-            sums[i][j] = mul_add(splat(a[*k]), load(b + i * b_panel + j * LANES), sums[i][j]);
+        EACH_SUM (i, j) {
+            const vec right = load(b + i / height * b_panel + j * LANES);
+            sums[i][j] = mul_add(splat(a[i % height][*k]), right, sums[i][j]);
+        }
     }
-    EACH_ROW (i)
-        store_tile(1, vectors, s, s->c_rows + row, s->first_column + (first + i) * PANEL, sums + i);
+    FOR_UNROLLED (int i = 0; i < panels; i++) {
+        store_tile(height, vectors, s, s->c_rows + row, s->first_column + (first + i) * PANEL,
+                   sums + i * height);
+    }
 }
 
 /* Some rows of the block, across all its panels. */
@@ -135,9 +140,9 @@ INLINE void tile(const int rows, const int vectors, const bool fetching, const b
     const real *a[MAX_ROWS];
     EACH_ROW (i) a[i] = s->a + s->a_rows[row + i];
     isize panel = 0;
-    if (rows == 1 && vectors == PANEL_VECTORS) {
-        FOR_UNROLLED (int panels = 4; panels > 1; panels--) {
-            for (; panel + panels <= s->panels; panel += panels) wide_tile(panels, s, row, panel);
+    if (rows * vectors <= 4 && vectors == PANEL_VECTORS) {
+        FOR_UNROLLED (int panels = 4 / rows; panels > 1; panels--) {
+            for (; panel + panels <= s->panels; panel += panels) wide_tile(rows, panels, s, a, row, panel);
         }
     }
     for (; panel < s->panels; panel++) {
