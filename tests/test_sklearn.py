@@ -353,3 +353,10 @@ def test_scikit_learn_is_an_extra():
     assert run_script("import sys, fastnn; print('sklearn' in sys.modules)") == "False"
     with pytest.raises(AssertionError, match="needs scikit-learn; pip install scikit-learn"):
         run_script("import sys, fastnn; sys.modules['sklearn'] = None; fastnn.sklearn")
+
+
+def test_rounding_the_table_once_changes_nothing(monkeypatch):
+    _, x, y = problem("multiclass")
+    rounded = MLPClassifier(max_iter=9, random_state=0).fit(x, y)
+    monkeypatch.setattr("fastnn.sklearn._tables.MOST_ROUNDED_VALUES", 0)
+    assert rounded.loss_curve_ == MLPClassifier(max_iter=9, random_state=0).fit(x, y).loss_curve_

@@ -121,6 +121,18 @@ def test_weights_beyond_the_caches(rows, dtype):
     assert_gradients_close(net.parameters, oracle.parameters)
 
 
+@pytest.mark.parametrize("rows", [1, 2, 3, 150])
+def test_a_deep_narrow_layer_on_few_rows_or_split_along_its_depth(rows, dtype):
+    layers = [nn.Dense(110), nn.ReLU(), nn.Dense(1030), nn.Tanh(), nn.Dense(7)]
+    case, optimizer = Case((523,), rows, layers), nn.SGD(0.5, 0.9)
+    net = case.network(dtype)
+    (x, y), oracle = case.data(net), Oracle(net)
+    assert_close(net(x), oracle.forward(x)[0])
+    assert_close(dtype(net.train_step(x, y, optimizer=optimizer)), oracle.step(x, y, optimizer))
+    assert_gradients_close(net.parameters, oracle.parameters)
+    assert_same_bits_at_any_thread_count(lambda: net.gradients(x, y)["0.weight"])
+
+
 @each_case
 def test_same_bits_at_any_thread_count(case, dtype):
     def train():

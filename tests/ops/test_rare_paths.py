@@ -36,3 +36,17 @@ def test_a_depthwise_window_may_reach_far_but_not_overflow():
         for function in (ops.conv2d, ops.conv_transpose2d):
             with pytest.raises(ValueError, match=r"reach over 2\*\*48 pixels"):
                 function(x, weight, groups=3, **options)
+
+
+@pytest.mark.parametrize("n", [1, 3, 4, 7, 8, 9, 16, 17, 24, 33, 48, 71])
+def test_products_of_few_rows_or_little_depth(n, dtype):
+    few_rows = [(m, k) for m in (1, 2, 3) for k in (32, 35, 1101)]
+    for m, k in [*few_rows, *((m, k) for m in (1, 25, 199) for k in range(1, 11))]:
+        arrays = [at_a_page_edge(a, True) for a in Call([(m, k), (k, n), (n,)]).arrays(dtype)]
+        assert_close(ops.dense(*arrays), reference.dense(*doubles(arrays)), least_scale=1)
+
+
+@pytest.mark.parametrize(("channels", "groups"), [(1, 1), (5, 1), (13, 1), (6, 2), (37, 1)])
+def test_shallow_convolutions_that_threads_share(channels, groups, dtype):
+    shapes = [(1, 301, 157, groups), (2, 3, 1, channels), (channels,)]
+    check_forward("conv2d", Call(shapes, {"groups": groups}), dtype)
