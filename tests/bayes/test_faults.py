@@ -302,3 +302,13 @@ def test_a_flat_valley_is_not_taken_for_the_mode(solver, rng):
 def test_a_hopeless_first_step_is_named(solver):
     with pytest.warns(nn.bayes.ConvergenceWarning, match="leave step_size out"):
         nn.fit_logistic(*drawn(100, 3), solver=solver, step_size=1e60)
+
+
+@pytest.mark.parametrize("offset", [1e6, 1e8])
+@pytest.mark.parametrize(("rows", "columns"), [(3000, 37), (3011, 2)])
+def test_a_huge_offset_without_an_intercept_converges(rows, columns, offset):
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        x = rng.standard_normal((rows, columns))
+        y = x[:, 0] + rng.standard_normal(rows) > 0
+        assert nn.fit_logistic(x + offset, y, prior_scale=1, fit_intercept=False).converged

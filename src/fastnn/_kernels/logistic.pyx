@@ -188,7 +188,6 @@ cdef class Regression:
         stages[1] = Stage(&steps[1], shares > 1, 0, 1, slabs)
         stages[2] = Stage(&steps[2], 1, 0, 1, 0)
         cdef char *arena
-        cdef bint flush = job.rough_gram != NULL  # the squares of tiny floats would be slow
-        cdef Job whole = Job(&stages[0], 3 if at else 2, &arena, rows, rows, slabs, space, 0, flush)
+        cdef Job whole = Job(&stages[0], 3 if at else 2, &arena, rows, rows, slabs, space, 0, False)
         execute(&whole)
         return sums

@@ -5,7 +5,6 @@ from numpy.typing import NDArray
 def add_gram(total: NDArray[Any], rows: NDArray[Any]) -> None: ...
 
 class Cholesky:
-    matrix: NDArray[Any]
     least_pivot: float
 
     def __init__(self, matrix: NDArray[Any]) -> None: ...

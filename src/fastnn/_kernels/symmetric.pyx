@@ -27,31 +27,31 @@ def add_gram(cnp.ndarray total, cnp.ndarray rows):
 
 @cython.final
 cdef class Cholesky:
-    """Factors a matrix as L @ L.T.
+    """Factors a matrix as L @ L.T, in its own memory.
 
-    `least_pivot` is the least share of its diagonal entry that a squared pivot is, or 0 if one is
-    not positive. The entry's rounding swamps a pivot that is too small a share.
+    `least_pivot` is the smallest L[i, i]² / matrix[i, i], or 0 if the matrix is not positive
+    definite. Where it is tiny, rounding has swamped that pivot.
     """
 
-    cdef readonly cnp.ndarray matrix
     cdef readonly double least_pivot
     cdef cnp.ndarray upper
 
     def __cinit__(self, cnp.ndarray matrix):
         cdef isize side = matrix.shape[0], band = min(side, 24 if side < 1000 else 64)
         cdef isize i, top = 0, rows, rest
-        cdef const double *given = data(matrix, side * side)
-        self.matrix, self.upper, self.least_pivot = matrix, matrix.copy(), 1
-        spare = np.empty(band * side)
-        cdef double *corner = data(self.upper, side * side)
-        cdef double *negatives = data(spare, band * side)
+        self.upper, self.least_pivot, spare = matrix, 1, np.empty((band + 1) * side)
+        cdef double *corner = data(matrix, side * side)
+        cdef double *diagonal = data(spare, (band + 1) * side)
+        cdef double *negatives = diagonal + side
+        for i in range(side):
+            diagonal[i] = corner[i * (side + 1)]
         cdef double pivot
         while top < side and self.least_pivot:
             rows = min(band, side - top)
             rest = side - top - rows
             run(cholesky_band, NULL, negatives, corner, rows, side - top, side, 0)
             for i in range(rows):
-                pivot = corner[i * (side + 1)] ** 2 / given[(top + i) * (side + 1)]
+                pivot = corner[i * (side + 1)] ** 2 / diagonal[top + i]
                 self.least_pivot = min(self.least_pivot, pivot) if pivot > 0 else 0
             if rest:
                 run(
@@ -61,7 +61,7 @@ cdef class Cholesky:
             top, corner = top + rows, corner + rows * (side + 1)
 
     def factor(self, double least_pivot=0):
-        """L in Fortran's order, with rubbish above it, or None unless the pivots are larger."""
+        """L in Fortran's order, with rubbish above it, or None unless it beats `least_pivot`."""
         return self.upper.T if self.least_pivot > least_pivot else None
 
 

@@ -37,7 +37,7 @@ def dense(
         matrix, steps = weight.value, (width, 1)
         # A small layer may meet a few rows at a time, so it is transposed once for them all.
         small = weight.value.size <= RESIDENT_WEIGHT_BYTES
-        repaid = program.cached or program.batch_size > 1
+        repaid = program.cached or program.batch_size > 1  # one row costs less than transposing
         if repaid and (small if across else _suits_dots(program, lines, width)):
             matrix, steps = transposed_weight(), (1, lines)
         elif program.cached:

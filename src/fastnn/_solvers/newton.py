@@ -86,7 +86,7 @@ def thrifty_newton(
             source = thrift.rough if is_slow else thrift.objective
         if source is thrift.rough and not may_round:
             source = objective
-        point, ceiling = Point(*point[:3]), point.value + noise * abs(point.value)
+        point, ceiling = point.first_order(), point.value + noise * abs(point.value)
         direction = dtrsv(factor, heading, lower=1, trans=1)
         if not (found := backtrack(source, point, direction, slope, 1, ceiling)):
             return
@@ -105,7 +105,7 @@ def levenberg_marquardt(
                 return
             damping = 2.0 ** (level - MIDDLE_LEVEL) * (float(diagonal.mean()) or 1)
             np.fill_diagonal(hessian, diagonal + damping)
-            if (factor := Cholesky(hessian).factor()) is not None:
+            if (factor := Cholesky(hessian.copy()).factor()) is not None:
                 direction, slope = newton_direction(factor, gradient)
                 trial = objective((point.x + direction).astype(point.x.dtype))
                 if trial.value < point.value:
@@ -134,8 +134,8 @@ def _steering(
     """The cheapest sound Hessian at the point, which keeps it only if it is exact."""
     if point.hessian and is_rough:
         if point.hessian.least_pivot > ROUGH_PIVOT:
-            return Point(*point[:3]), point.hessian
-        point = Point(*point[:3])
+            return point.first_order(), point.hessian
+        point = point.first_order()
     elif not point.hessian and thrift.sampled:
         sample = thrift.sampled(point.x).hessian
         if sample and sample.least_pivot > 1e-9:

@@ -17,6 +17,9 @@ class Point(NamedTuple):
     gradient: Array
     hessian: Cholesky | None = None
 
+    def first_order(self) -> Point:
+        return Point(self.x, self.value, self.gradient)
+
 
 class Iterate(NamedTuple):
     point: Point

@@ -1,5 +1,7 @@
 """Under a flat prior, classes that a plane separates have no best fit."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .._arrays import Array
@@ -14,7 +16,7 @@ def check_separation(
     prior: Prior,
     basis: Basis,
     at: Array,
-    hessian: Array | None,
+    curvature: Callable[[], Array | None] | None,
     factor: Array | None,
     tol: float,
 ) -> None:
@@ -22,7 +24,7 @@ def check_separation(
     vanished = max(1e-6, 100 * tol**2)  # along such a run, the curvature is about the decrement²
     if factor is not None and factor.diagonal().min() ** 2 > vanished:
         return
-    suspects = [at]
+    suspects, hessian = [at], curvature() if curvature else None
     if hessian is not None and np.isfinite(hessian).all():
         curvatures, directions = np.linalg.eigh(hessian, "U")
         level = directions[:, curvatures < vanished]

@@ -79,7 +79,7 @@ def _solve(
     data: Data, prior: Prior, basis: Basis, start: Array, settings: Settings, least_pivot: float
 ) -> Mode:
     evaluate, trace, converged = basis.objective(data, prior), [], False
-    has_hessian = start.size <= MOST_HESSIAN_SIDE
+    has_hessian, is_free = start.size <= MOST_HESSIAN_SIDE, prior.leaves_free(len(basis.center))
 
     def factored(point: Point) -> tuple[Point, Array | None]:
         if point.hessian is None and has_hessian:
@@ -97,7 +97,9 @@ def _solve(
             exact = 0 if factor is None else math.sqrt(-newton_direction(factor, point.gradient)[1])
             converged = exact <= reach
             wanted = 0 if converged else decrement * reach / exact / 10
-        if converged or len(trace) > settings.max_iter:
+        # Without its digits, a Hessian steers nowhere. Under a flat prior that may be separation.
+        is_lost = point.hessian and point.hessian.least_pivot <= least_pivot and not is_free
+        if converged or len(trace) > settings.max_iter or (is_lost and basis.rotation is None):
             break
     if point is None:
         point = Point(start.ravel(), *evaluate(start.ravel())[:2])
@@ -107,9 +109,9 @@ def _solve(
         direction, slope = newton_direction(factor, point.gradient)
         point = point._replace(x=point.x + direction, value=point.value + slope / 2)
     mode = Mode(basis, point.x.reshape(start.shape), point.value, factor, converged, trace)
-    if prior.leaves_free(len(basis.center)):
-        hessian = point.hessian.matrix if point.hessian else None
-        check_separation(data, prior, basis, mode.at, hessian, mode.factor, settings.tol)
+    if is_free:
+        curvature = (lambda: evaluate(mode.at.ravel(), True)[2]) if has_hessian else None
+        check_separation(data, prior, basis, mode.at, curvature, mode.factor, settings.tol)
     return mode
 
 

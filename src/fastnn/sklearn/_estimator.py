@@ -205,7 +205,8 @@ class NetworkEstimator(Settings):
         """Run Adam or SGD, and say whether it converged."""
         rows, ratio = len(examples), self._design.loss_ratio
         optimizer = self._optimizer(self.learning_rate_init / self._slowdown, ratio)
-        if epochs > 4 and self.layers is None:  # a Standardize would want all the digits
+        # A few epochs would not repay the copy, and a Standardize wants all the digits.
+        if epochs > 4 and self.layers is None:
             examples = rounded_once(examples, model.architecture.dtype)
         trainer = InBatches(model, optimizer, examples, self._batch_rows(rows), self.shuffle)
         with self._keeping(trainer):

@@ -38,7 +38,7 @@ def as_rows(table: Any) -> Rows:
 
 
 def rounded_once(examples: Examples, dtype: np.dtype[Any]) -> Examples:
-    """For many epochs, each of which then reads half as much. The results do not change."""
+    """With a wider x rounded to `dtype`, as each epoch would round it again."""
     x = examples.x
     if x.in_place and x.source.itemsize > dtype.itemsize and x.array.size <= MOST_ROUNDED_VALUES:
         return replace(examples, x=Rows(x.array.astype(dtype), x.name))

@@ -61,14 +61,13 @@ typedef struct {
 
 static raw_rows read_rows(const regression_pass *pass, range rows, real *room) {
     const regression *r = pass->problem;
-    raw_rows raw = {room,
-                    r->center,
-                    r->scale,
-                    rows.end - rows.begin,
-                    r->columns,
-                    pass->stride,
-                    r->features > r->columns,
-                    0};
+    raw_rows raw = {.x = room,
+                    .center = r->center,
+                    .scale = r->scale,
+                    .count = rows.end - rows.begin,
+                    .columns = r->columns,
+                    .step = pass->stride,
+                    .intercept = r->features > r->columns};
     if (r->positions || r->source != SOURCE_FLOAT64 || r->column_step != 1) {
         copy_rows(pass, rows, room);
         return raw;
@@ -176,8 +175,9 @@ static void load_features(const regression_pass *pass, range rows, real *z, real
     product p =
         plain_product(rows.end - rows.begin, r->features, r->features,
                       (matrix){to, pass->stride, 1}, (matrix){r->rotation, r->features, 1}, z);
-    p.c_rows = evenly(pass->stride);
-    multiply(&p, 0, 1, scratch);
+    /* The rotation cancels many digits, so a row must round alike in a block of any size. */
+    p.c_rows = evenly(pass->stride), p.stream_b = false;
+    multiply_panels(&p, (range){0, p.m}, (range){0, count_panels(p.n)}, scratch);
 }
 
 static void load_row_weights(const regression_pass *pass, range rows, real *weights) {

@@ -90,7 +90,9 @@ INLINE real score_rows(const row_block *b, const isize logits) {
         EACH_VECTOR(
             i, n, 0, count,
             loss = mul_add(load_some(weights + i, n), log1p_nonnegative(load(sums + i)), loss));
-    } else { /* one logarithm, of a product; (1 + a)(1 + b) - 1 keeps the digits of small terms */
+    } else {
+        /* One logarithm, of a product; (1 + a)(1 + b) - 1 keeps the digits of small terms. A lane's
+         * 64 factors at most, each under the limit of 1,000 classes, cannot overflow. */
         vec excess = {0};
         EACH_VECTOR(i, n, 0, count, {
             const vec others = load_some(sums + i, n);

@@ -3,16 +3,22 @@
  * tile's, bit for bit. */
 #pragma once
 
+#include "lookahead.h"
 #include "product.h"
 
-enum { MOST_SHALLOW = 9 };
+enum {
+    MOST_SHALLOW = 9,
+    MOST_WIDE_SHALLOW = 6,   /* with whole panels, the tile catches up sooner */
+    LEAST_SHALLOW_ROWS = 24, /* which repay loading each of many vectors of B */
+};
 
 INLINE bool is_shallow(const product *p) {
     const bool plain = !p->then.accumulate && !p->then.gate && !p->upper && is_even(&p->c_rows);
     if (!plain || !p->k || !(p->packed || p->b.column_step == 1)) return false;
-    /* A wider C repays it less. Its lines must also stay in L1 until the next vector fills them. */
-    const bool spread = p->c_rows.inner_step * REAL_BYTES % 512;
-    return p->n <= 2 * LANES ? p->k <= MOST_SHALLOW : p->k <= 6 && p->m >= 24 && spread;
+    if (p->n <= 2 * LANES) return p->k <= MOST_SHALLOW;
+    /* C's lines must stay in L1 until the next vector fills them, so not share a few cache sets. */
+    const bool spread = p->c_rows.inner_step * REAL_BYTES % (8 * CACHE_LINE);
+    return p->k <= MOST_WIDE_SHALLOW && p->m >= LEAST_SHALLOW_ROWS && spread;
 }
 
 /* Some rows of one vector of C. The first `whole` of them may be stored as whole vectors. */

@@ -1,4 +1,4 @@
-/* Plain products of very few rows and columns, whose depth is summed in several strands. */
+/* Products from plain_product with very few rows and columns, summed in several strands. */
 #pragma once
 
 #include "product.h"

@@ -142,7 +142,8 @@ INLINE void tile(const int rows, const int vectors, const bool fetching, const b
     isize panel = 0;
     if (rows * vectors <= 4 && vectors == PANEL_VECTORS) {
         FOR_UNROLLED (int panels = 4 / rows; panels > 1; panels--) {
-            for (; panel + panels <= s->panels; panel += panels) wide_tile(rows, panels, s, a, row, panel);
+            for (; panel + panels <= s->panels; panel += panels)
+                wide_tile(rows, panels, s, a, row, panel);
         }
     }
     for (; panel < s->panels; panel++) {
