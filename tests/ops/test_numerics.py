@@ -243,7 +243,9 @@ def test_batch_norm_of_huge_values_and_outliers(spread, outlier, rng):
 def test_an_infinity_keeps_its_sign_in_narrow_convolutions(inputs, outputs, dtype, rng):
     x, weight = rng.random((2, 9, 11, inputs), dtype), -rng.random((3, 3, inputs, outputs), dtype)
     x[0, 4, 5], x[1, 2, 7] = np.inf, -np.inf
-    np.testing.assert_allclose(ops.conv2d(x, weight), reference.conv2d(x, weight), rtol=1e-5)
+    with np.errstate(invalid="ignore"):  # OpenBLAS's AVX-512 kernels raise it in unused lanes
+        expected = reference.conv2d(x, weight)
+    np.testing.assert_allclose(ops.conv2d(x, weight), expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("channels", [1, 3, 20])
