@@ -133,6 +133,28 @@ def test_a_deep_narrow_layer_on_few_rows_or_split_along_its_depth(rows, dtype):
     assert_same_bits_at_any_thread_count(lambda: net.gradients(x, y)["0.weight"])
 
 
+@pytest.mark.parametrize("zeros", [0, 0.8])
+@pytest.mark.parametrize("activation", [nn.ReLU(), nn.Tanh()], ids=repr)
+@pytest.mark.parametrize(
+    ("rows", "inputs", "outputs"),
+    [(3, 5003, 10), (70, 17001, 3), (150, 523, 110), (8300, 401, 125)],
+)
+def test_a_deep_layer_reads_shuffled_rows_in_place(rows, inputs, outputs, activation, zeros, dtype):
+    """A batch and then one row, against the same from an x of another type, which is copied."""
+    case = Case((inputs,), rows + 1, [nn.Dense(outputs), activation, nn.Dense(4)])
+    x, y = case.data(case.network(np.float32))
+    x[np.random.default_rng(0).random(x.shape) < zeros] = 0
+
+    def trained(x):
+        net = case.network(dtype)
+        net.fit(x, y, epochs=1, batch_size=rows, optimizer=nn.SGD(0.01))
+        return net.parameters
+
+    other_type = np.float64 if dtype is np.float32 else np.float32
+    assert_gradients_close(trained(x.astype(dtype)), trained(x.astype(other_type)))
+    assert_same_bits_at_any_thread_count(lambda: trained(x.astype(dtype))["0.weight"])
+
+
 @each_case
 def test_same_bits_at_any_thread_count(case, dtype):
     def train():

@@ -5,10 +5,12 @@ import functools
 from .._kernels import isa
 from .products import bias_gradient, is_live, packed, product_work
 from .program import Program, Tensor, Weight
+from .rows import where_they_lie
 from .schedule import RESIDENT_WEIGHT_BYTES, is_light
 from .steps import MOVE_WORK, Buffer, Role, Step
 
 MOST_DEPTH_SHARES = 4
+FEW_OUTPUTS = 128  # more would repay a copy of the batch's rows
 
 
 def dense(
@@ -23,6 +25,9 @@ def dense(
     inputs = x.size
     lines, width = (outputs, inputs) if flipped else (inputs, outputs)
     work, sizes = product_work(inputs, outputs), {"inputs": lines, "outputs": width}
+    small = weight.value.size <= RESIDENT_WEIGHT_BYTES
+    in_place = weight.gradient and not (small or flipped) and outputs <= FEW_OUTPUTS
+    source = (in_place and where_they_lie(program, x)) or {"x": x.buffer}
 
     @functools.cache
     def transposed_weight() -> Buffer:
@@ -36,7 +41,6 @@ def dense(
         options = {"inputs": depth, "outputs": columns, "x_row": depth, "x_column": 1}
         matrix, steps = weight.value, (width, 1)
         # A small layer may meet a few rows at a time, so it is transposed once for them all.
-        small = weight.value.size <= RESIDENT_WEIGHT_BYTES
         repaid = program.cached or program.batch_size > 1  # one row costs less than transposing
         if repaid and (small if across else _suits_dots(program, lines, width)):
             matrix, steps = transposed_weight(), (1, lines)
@@ -47,16 +51,13 @@ def dense(
         options["skip_zeros"] = not program.cached
         batch_bytes = program.batch_size * depth * program.itemsize
         light = program.cached and is_light(matrix, batch_bytes)
-        shares = 1 if small or light else _depth_shares(depth, program.batch_size)
-        # A thread updates a run of the weight's lines, and should not have to read another's.
-        if weight.gradient and not (small or across) and depth >= 3 * program.batch_size:
-            shares = max(shares, 2)
+        updated = weight.gradient is not None and not across
+        shares = 1 if small or light else _depth_shares(depth, program.batch_size, updated)
         if shares == 1:
             return program.add("matmul", Role.ROWS, work, options, 1, weight=matrix, **operands)
         slabs = program.fixed(shares * program.batch_size * columns)
-        step = program.add(
-            "matmul", Role.ROWS, work, options, weight=matrix, x=operands.pop("x"), y=slabs
-        )
+        left = {name: operands.pop(name, None) for name in ("x", "index")}
+        step = program.add("matmul", Role.ROWS, work, options, 1, weight=matrix, y=slabs, **left)
         step.shares, totals = shares, {"slabs": shares, "outputs": columns}
         moves = MOVE_WORK * shares * columns
         return program.add("sum_products", Role.ROWS, moves, totals, 1, x=slabs, **operands)
@@ -67,27 +68,29 @@ def dense(
             multiply(True, x=dy, y=program.gradient_of(x), gate=x.buffer if x.gated else None)
         if weight.gradient:
             options = sizes | {"skip_zeros": True}
+            factors = {"x": dy, "dy": x.buffer} if flipped else source | {"dy": dy}
             program.add(
                 "dense_weight_gradient",
                 Role.SUM,
                 work,
                 options,
-                x=dy if flipped else x.buffer,
-                dy=x.buffer if flipped else dy,
+                1,
                 dweight=weight.gradient,
+                **factors,
             )
         bias_gradient(program, dy, 1, outputs, bias)
 
-    step = multiply(False, x=x.buffer, y=program.rows(outputs), bias=bias.value if bias else None)
+    step = multiply(False, y=program.rows(outputs), bias=bias.value if bias else None, **source)
     y = program.result(step, (outputs,), backward if is_live(x, weight, bias) else None)
     y.product = None if flipped else (weight.value, outputs)
     return y
 
 
-def _depth_shares(depth: int, rows: int) -> int:
+def _depth_shares(depth: int, rows: int, updated: bool) -> int:
     """Threads that split the depth each keep to their own weights, and to their own part of x. That
-    pays while their slabs are small beside the weights."""
-    return 1 << max(min(MOST_DEPTH_SHARES, depth // max(8 * rows, 64)).bit_length() - 1, 0)
+    pays while their slabs are small beside the weights, and sooner if those are `updated`."""
+    least = 2 if updated and depth >= 3 * rows else 1
+    return 1 << (max(min(MOST_DEPTH_SHARES, depth // max(8 * rows, 64)), least).bit_length() - 1)
 
 
 def _suits_dots(program: Program, inputs: int, outputs: int) -> bool:

@@ -38,9 +38,22 @@ def gather(
 
 def skip_copy(program: Program, gathering: Step) -> None:
     """Once its readers are known: if an unshuffled `gather` changes nothing, they read in place."""
-    if SOURCES[gathering.options["source"]] == program.dtype and "scale" not in gathering.operands:
+    if _only_copies(program, gathering):
         program.steps.remove(gathering)
         gathering.operands["y"].array = gathering.operands["x"].array
+
+
+def where_they_lie(program: Program, x: Tensor) -> dict[str, Buffer] | None:
+    """If x is a mere copy of shuffled rows, the caller's "x" and the "index" that names them."""
+    step = x.source_step
+    if step and step is x.producer and "index" in step.operands and _only_copies(program, step):
+        return {name: step.operands[name] for name in ("x", "index")}
+    return None
+
+
+def _only_copies(program: Program, gathering: Step) -> bool:
+    source = SOURCES[gathering.options["source"]]
+    return source == program.dtype and "scale" not in gathering.operands
 
 
 def standardize(program: Program, x: Tensor, mean: Buffer, scale: Buffer) -> Tensor:

@@ -16,7 +16,8 @@ INLINE bool suits_fetching(const step_options *o, isize rows) {
 
 /* y (rows, outputs) = x (rows, inputs) · weight + bias, with the options' strides; then the
  * optional ReLU or gate. With the weight transposed, this is also a dense layer's input gradient.
- * Shares split the inputs, and y then holds a slab for each, for sum_products. */
+ * The optional `index` names x's rows. Shares split the inputs, and y then holds a slab for each,
+ * for sum_products. */
 static void matmul(const task *t) {
     const step_options *o = t->options;
     const range depth = split(o->inputs, t->share, t->shares);
@@ -26,16 +27,18 @@ static void matmul(const task *t) {
     const matrix left = from_corner(x, 0, depth.begin), right = from_corner(weight, depth.begin, 0);
     real *y = (real *)t->arrays.y + t->share * m * n;
     product p = plain_product(m, k, n, left, right, y);
+    const int64_t *index = t->arrays.index;
+    p.a_rows.index = index;
     if (o->packed) {
         p.a = x.data, p.b.data = weight.data, p.a_skip = depth.begin;
         p.packed = o->inputs, p.stream_b = false;
-    } else if (m == 1 && right.column_step != 1 && !t->arrays.bias) {
+    } else if (m == 1 && right.column_step != 1 && !t->arrays.bias && !index) {
         /* One row of results is its own transpose, and so can be had by dot products. */
         p = plain_product(n, k, 1, transposed(right), transposed(left), y);
     }
     p.fetch_b = suits_fetching(o, m);
     p.then = (epilogue){.bias = t->arrays.bias, .rectify = o->rectify, .gate = t->arrays.gate};
-    if (o->skip_zeros && sparse_density(left, m, k, n) < SPARSE_ENOUGH) {
+    if (o->skip_zeros && sparse_density(left, index, m, k, n) < SPARSE_ENOUGH) {
         multiply_sparse(&p, false, t->part, t->parts, t->scratch);
     } else if (suits_strands(&p) && !suits_dots(&p)) {
         multiply_by_strands(&p, part_of(t, p.m, 1));
@@ -65,22 +68,25 @@ static void sum_products(const task *t) {
     }
 }
 
-/* dweight (inputs, outputs) = xᵀ · dy. Shares split the rows. Given a `clock`, the gradient is not
- * stored: it updates the weights while it is still in the cache. */
+/* dweight (inputs, outputs) = xᵀ · dy. The optional `index` names x's rows, and shares split them.
+ * Given a `clock`, the gradient is not stored: it updates the weights while it is still in the
+ * cache. */
 static void dense_weight_gradient(const task *t) {
     const isize inputs = t->options->inputs, outputs = t->options->outputs;
     const range rows = split(t->rows, t->share, t->shares);
     const isize k = rows.end - rows.begin;
-    const real *x = (const real *)t->arrays.x + rows.begin * inputs;
+    const int64_t *index = t->arrays.index ? (const int64_t *)t->arrays.index + rows.begin : NULL;
+    const real *x = (const real *)t->arrays.x + (index ? 0 : rows.begin * inputs);
     const real *dy = (const real *)t->arrays.dy + rows.begin * outputs;
     const matrix left = {x, 1, inputs}, right = {dy, outputs, 1};
     product p = plain_product(inputs, k, outputs, left, right, t->arrays.dweight);
-    p.then.accumulate = t->accumulate;
+    p.a_depth.index = index, p.then.accumulate = t->accumulate;
     const bool skip_zeros = t->options->skip_zeros;
-    const real x_density = skip_zeros ? sparse_density(left, inputs, k, outputs) : 1;
+    const real x_density = skip_zeros ? sparse_density(left, index, inputs, k, outputs) : 1;
     /* Using dy's zeros costs a transposition, which is worth a few terms. */
     const real dy_density =
-        skip_zeros ? sparse_density(transposed(right), outputs, k, inputs) + 4.0 / max(k, 1) : 1;
+        skip_zeros ? sparse_density(transposed(right), NULL, outputs, k, inputs) + 4.0 / max(k, 1)
+                   : 1;
     update_rule rule;
     if (t->arrays.clock) rule = rule_for(t), p.update = &rule;
     if (x_density < SPARSE_ENOUGH || dy_density < SPARSE_ENOUGH) {

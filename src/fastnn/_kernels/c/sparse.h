@@ -15,6 +15,7 @@ enum {
 };
 
 typedef struct {
+    real a[SPARSE_DEPTH * SPARSE_ROWS];
     real b[SPARSE_DEPTH * SPARSE_VECTORS * LANES];
     real c[SPARSE_ROWS * SPARSE_VECTORS * LANES];
     real flipped_c[SPARSE_ROWS * SPARSE_VECTORS * LANES];
@@ -23,16 +24,17 @@ typedef struct {
 
 _Static_assert(sizeof(sparse_scratch) <= SCRATCH_BYTES, "the blocks must fit the scratch");
 
-/* The share of nonzero values in a sample of A (m × k), or 1 if the shapes do not suit the tile. */
-static real sparse_density(matrix a, isize m, isize k, isize n) {
+/* The share of nonzero values in a sample of A (m × k), or 1 if the shapes do not suit the tile.
+ * The optional `index` names its contiguous lines. */
+static real sparse_density(matrix a, const int64_t *index, isize m, isize k, isize n) {
     enum { SAMPLES = 32 };
     const isize lines = a.column_step == 1 ? m : k, length = a.column_step == 1 ? k : m;
     const isize step = a.column_step == 1 ? a.row_step : a.column_step;
     if (n < 6 * LANES || m < 16 || k < 32 || k > MOST_SPARSE_BLOCKS * SPARSE_DEPTH) return 1;
     vec count = {0};
     for (isize i = 0; i < SAMPLES; i++) {
-        const isize at =
-            lines * (i * 13 % SAMPLES) / SAMPLES * step + (length - LANES) * i / (SAMPLES - 1);
+        const isize line = lines * (i * 13 % SAMPLES) / SAMPLES;
+        const isize at = (index ? index[line] : line) * step + (length - LANES) * i / (SAMPLES - 1);
         count += keep(load(a.data + at) != 0, splat(1));
     }
     return lane_sum(count)[0] / (SAMPLES * LANES);
@@ -93,6 +95,32 @@ static __attribute__((noinline)) void sparse_block(isize width, matrix a, isize 
     }
 }
 
+/* Copies `count` lines of `length` values, in order or as the optional `index` names them, to
+ * places `width` apart. */
+static void copy_lines(const real *from, const int64_t *index, isize step, isize count,
+                       isize length, real *to, isize width) {
+    for (isize i = 0; i < count; i++, to += width) {
+        const real *line = from + (index ? index[i] : i) * step;
+        EACH_VECTOR(j, n, 0, length, store(to + j, load_some(line + j, n)));
+    }
+}
+
+/* `rows` × `depth` of the product's A, from (top, k). Lines that an index names go to `room`. */
+INLINE matrix block_of_a(const product *p, isize top, isize rows, isize k, isize depth,
+                         real *room) {
+    const walk *down = &p->a_rows, *along = &p->a_depth;
+    if (down->index) {
+        copy_lines(p->a + k, down->index + top, down->inner_step, rows, depth, room, SPARSE_DEPTH);
+        return (matrix){room, SPARSE_DEPTH, 1};
+    }
+    if (along->index) {
+        const isize width = ceil_div(rows, LANES) * LANES;
+        copy_lines(p->a + top, along->index + k, along->inner_step, depth, rows, room, width);
+        return (matrix){room, 1, width};
+    }
+    return from_corner((matrix){p->a, down->inner_step, along->inner_step}, top, k);
+}
+
 /* `depth` × `columns` of B with rows `width` apart: where it lies, if it is so already. */
 static const real *compact_block(matrix b, isize depth, isize columns, isize width, real *room) {
     if (b.column_step != 1) {
@@ -100,12 +128,9 @@ static const real *compact_block(matrix b, isize depth, isize columns, isize wid
                     copy_columns(from_corner(b, 0, j), depth, count, room + j, width));
         return room;
     }
-    if (b.row_step == width && columns == width && (uintptr_t)b.data % VECTOR_BYTES == 0)
-        return b.data;
-    for (isize k = 0; k < depth; k++) {
-        EACH_VECTOR(j, count, 0, columns,
-                    store(room + k * width + j, load_some(b.data + k * b.row_step + j, count)));
-    }
+    const bool aligned = (uintptr_t)b.data % VECTOR_BYTES == 0;
+    if (b.data == room || (b.row_step == width && columns == width && aligned)) return b.data;
+    copy_lines(b.data, NULL, b.row_step, depth, columns, room, width);
     return room;
 }
 
@@ -116,10 +141,6 @@ static void multiply_sparse(const product *p, bool flipped, isize part, isize pa
     const isize first_row = own.rows.begin, first_column = own.columns.begin;
     const isize own_rows = own.rows.end - first_row, own_columns = own.columns.end - first_column;
     if (!own_rows) return;
-    const matrix own_a =
-        from_corner((matrix){p->a, p->a_rows.inner_step, p->a_depth.inner_step}, first_row, 0);
-    const matrix own_b = from_corner(p->b, 0, first_column);
-    const matrix a = flipped ? transposed(own_b) : own_a, b = flipped ? transposed(own_a) : own_b;
     const isize m = flipped ? own_columns : own_rows, n = flipped ? own_rows : own_columns;
     /* A cell is a band of rows by a strip of columns. */
     const isize vectors = ceil_div(n, LANES),
@@ -138,10 +159,17 @@ static void multiply_sparse(const product *p, bool flipped, isize part, isize pa
         for (isize k = 0; k < p->k; k += SPARSE_DEPTH) {
             const isize depth = min(SPARSE_DEPTH, p->k - k);
             uint64_t *marks = scratch->nonzero[place * blocks + k / SPARSE_DEPTH];
-            if (marked[place] != band) mark_nonzero(from_corner(a, top, k), rows, depth, marks);
-            const real *block =
-                compact_block(from_corner(b, k, left), depth, columns, width, scratch->b);
-            sparse_block(width, from_corner(a, top, k), rows, marks, block, scratch->c, k > 0);
+            matrix a, b;
+            if (flipped) {
+                a = transposed(from_corner(p->b, k, first_column + top));
+                b = transposed(block_of_a(p, first_row + left, columns, k, depth, scratch->b));
+            } else {
+                a = block_of_a(p, first_row + top, rows, k, depth, scratch->a);
+                b = from_corner(p->b, k, first_column + left);
+            }
+            if (marked[place] != band) mark_nonzero(a, rows, depth, marks);
+            const real *block = compact_block(b, depth, columns, width, scratch->b);
+            sparse_block(width, a, rows, marks, block, scratch->c, k > 0);
         }
         marked[place] = band;
         if (flipped) {

@@ -8,7 +8,8 @@ enum { STRANDS = 4, STRAND_VECTORS = 3 };
 /* Whether a tile would have so few sums that each waited for its last product. The answer follows
  * the number of rows, so that must not follow the number of threads. */
 INLINE bool suits_strands(const product *p) {
-    const bool has_rows = p->a_depth.inner_step == 1 && (p->packed || p->b.column_step == 1);
+    const bool has_rows =
+        is_even(&p->a_rows) && p->a_depth.inner_step == 1 && (p->packed || p->b.column_step == 1);
     return has_rows && p->m * ceil_div(p->n, LANES) <= STRAND_VECTORS && p->k >= 8 * STRANDS;
 }
 
