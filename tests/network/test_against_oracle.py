@@ -133,6 +133,21 @@ def test_a_deep_narrow_layer_on_few_rows_or_split_along_its_depth(rows, dtype):
     assert_same_bits_at_any_thread_count(lambda: net.gradients(x, y)["0.weight"])
 
 
+@pytest.mark.parametrize("clip_norm", [None, 0.5])
+@pytest.mark.parametrize("rows", [1, 2, 5, 8, 16])
+def test_dense_layers_go_back_through_a_few_rows_at_once(rows, clip_norm, dtype):
+    layers = [nn.Dense(37, l2=0.1), nn.ReLU(), nn.Dense(1403, l2=0.2), nn.Sigmoid()]
+    layers += [nn.Dense(64, bias=False), nn.ReLU(), nn.Dense(3)]
+    case, optimizer = Case((5,), rows, layers), nn.SGD(0.1, 0.9, clip_norm=clip_norm)
+    net = case.network(dtype)
+    (x, y), oracle = case.data(net), Oracle(net)
+    for _ in range(2):
+        net.train_step(x, y, optimizer=optimizer)
+        oracle.step(x, y, optimizer)
+    assert_gradients_close(net.parameters, oracle.parameters)
+    assert_same_bits_at_any_thread_count(lambda: tuple(net.gradients(x, y).values()))
+
+
 @pytest.mark.parametrize("zeros", [0, 0.8])
 @pytest.mark.parametrize("activation", [nn.ReLU(), nn.Tanh()], ids=repr)
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from .schedule import RESIDENT_WEIGHT_BYTES, is_light
 from .steps import MOVE_WORK, Buffer, Role, Step
 
 MOST_DEPTH_SHARES = 4
+MOST_BAND_VECTORS = 512  # along a line in few_rows.c: longer sums would drift
 FEW_OUTPUTS = 128  # more would repay a copy of the batch's rows
 
 
@@ -26,7 +27,8 @@ def dense(
     lines, width = (outputs, inputs) if flipped else (inputs, outputs)
     work, sizes = product_work(inputs, outputs), {"inputs": lines, "outputs": width}
     small = weight.value.size <= RESIDENT_WEIGHT_BYTES
-    in_place = weight.gradient and not (small or flipped) and outputs <= FEW_OUTPUTS
+    few = not flipped and _has_few_rows(program, outputs, small)
+    in_place = weight.gradient and not (small or flipped or few) and outputs <= FEW_OUTPUTS
     source = (in_place and where_they_lie(program, x)) or {"x": x.buffer}
 
     @functools.cache
@@ -62,6 +64,22 @@ def dense(
         moves = MOVE_WORK * shares * columns
         return program.add("sum_products", Role.ROWS, moves, totals, 1, x=slabs, **operands)
 
+    def backward_at_once(dy: Buffer) -> None:
+        x.gated = x.rectified and x.needs_gradient
+        program.add(
+            "dense_backward",
+            Role.BARRIER,
+            (1 + x.needs_gradient) * work * program.batch_size,
+            sizes,
+            x=x.buffer,
+            dy=dy,
+            weight=weight.value,
+            gate=x.buffer if x.gated else None,
+            dx=program.gradient_of(x) if x.needs_gradient else None,
+            dweight=weight.gradient,
+            dbias=bias.gradient if bias else None,
+        )
+
     def backward(dy: Buffer) -> None:
         if x.needs_gradient:
             x.gated = x.rectified
@@ -81,7 +99,8 @@ def dense(
         bias_gradient(program, dy, 1, outputs, bias)
 
     step = multiply(False, y=program.rows(outputs), bias=bias.value if bias else None, **source)
-    y = program.result(step, (outputs,), backward if is_live(x, weight, bias) else None)
+    back = backward_at_once if few and weight.gradient else backward
+    y = program.result(step, (outputs,), back if is_live(x, weight, bias) else None)
     y.product = None if flipped else (weight.value, outputs)
     return y
 
@@ -91,6 +110,13 @@ def _depth_shares(depth: int, rows: int, updated: bool) -> int:
     pays while their slabs are small beside the weights, and sooner if those are `updated`."""
     least = 2 if updated and depth >= 3 * rows else 1
     return 1 << (max(min(MOST_DEPTH_SHARES, depth // max(8 * rows, 64)), least).bit_length() - 1)
+
+
+def _has_few_rows(program: Program, outputs: int, small: bool) -> bool:
+    """Whether few_rows.c beats the tile. It gains most where the weights are beyond the cache."""
+    vectors = outputs / isa.lanes(program.itemsize)
+    most_rows = 1 if vectors < 2 else 8 if small else 16
+    return program.batch_size <= most_rows and vectors <= MOST_BAND_VECTORS
 
 
 def _suits_dots(program: Program, inputs: int, outputs: int) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from .program import Program
 from .schedule import RESIDENT_WEIGHT_BYTES, sums_in_one_piece
-from .steps import CLOCK, MOVE_WORK, Buffer, Per, Role
+from .steps import CLOCK, MOVE_WORK, Buffer, Per, Role, Step
 
 
 def update(
@@ -45,8 +45,9 @@ def update(
     work_per_byte = MOVE_WORK * (2 + len(moments)) / program.itemsize
     writers = defaultdict(list)
     for step in program.steps:
-        if (gradient := step.operands.get("dweight")) and gradient.array == "gradient":
-            writers[gradient.offset, gradient.size].append(step)
+        for gradient in map(step.operands.get, ("dweight", "dbias")):
+            if gradient and gradient.array == "gradient":
+                writers[gradient.offset, gradient.size].append(step)
     item = program.itemsize
     remaining = [
         (span.start * item, (span.stop - span.start) * item, options["decay"] + l2)
@@ -54,20 +55,23 @@ def update(
     ]
     for (offset, length), (step, *others) in writers.items():
         decay = options["decay"] + program.decays.get(offset, 0)
-        large = step.kernel == "dense_weight_gradient" and length > RESIDENT_WEIGHT_BYTES
-        if (
-            large
-            and not (clipped or others)
-            and sums_in_one_piece(step, program.batch_size, program.itemsize)
-        ):
+        large = length > RESIDENT_WEIGHT_BYTES and step.operands["dweight"].offset == offset
+        if large and not (clipped or others) and _can_update(program, step):
             step.operands |= operands(offset, length)
             step.options |= options | {"decay": decay}
-            step.work += work_per_byte * length / program.batch_size
+            rows = program.batch_size if step.role is Role.SUM else 1
+            step.work += work_per_byte * length / rows
         else:
             remaining.append((offset, length, decay))
     for offset, length, decay in _joined(remaining):
         own = options | {"inputs": length // program.itemsize, "decay": decay}
         program.add("update", Role.LAST, work_per_byte * length, own, 1, **operands(offset, length))
+
+
+def _can_update(program: Program, step: Step) -> bool:
+    if step.kernel == "dense_weight_gradient":
+        return sums_in_one_piece(step, program.batch_size, program.itemsize)
+    return step.kernel == "dense_backward"
 
 
 def _joined(spans: list[tuple[int, int, float]]) -> list[tuple[int, int, float]]:

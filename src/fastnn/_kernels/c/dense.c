@@ -36,6 +36,7 @@ static void matmul(const task *t) {
         /* One row of results is its own transpose, and so can be had by dot products. */
         p = plain_product(n, k, 1, transposed(right), transposed(left), y);
     }
+    p.in_cache = p.stream_b && k * n <= B_BLOCK;
     p.fetch_b = suits_fetching(o, m);
     p.then = (epilogue){.bias = t->arrays.bias, .rectify = o->rectify, .gate = t->arrays.gate};
     if (o->skip_zeros && sparse_density(left, index, m, k, n) < SPARSE_ENOUGH) {

@@ -54,6 +54,7 @@ typedef struct {
     X(dy)           \
     X(weight)       \
     X(dweight)      \
+    X(dbias)        \
     X(bias) X(gate) X(index) X(mean) X(scale) X(poison) X(loss) X(hit) X(clock) X(moment) X(square)
 
 typedef struct {

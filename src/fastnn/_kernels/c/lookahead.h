@@ -4,7 +4,6 @@
 #include "vector.h"
 
 enum {
-    CACHE_LINE = 64,
     BEYOND_CACHE = 8 << 20,
     /* Narrower tiles are slow enough for the CPU's own prefetching, and asking costs them more. */
     LOOKS_AHEAD = VECTOR_BYTES == 64,

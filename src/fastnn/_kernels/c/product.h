@@ -15,7 +15,7 @@ typedef struct {
     isize packed;  /* unless 0, b.data is from pack_panels, this deep, and a_skip applies to it */
     bool stream_b; /* B meets few rows, so it is read once, in place, a few rows at a time */
     bool fetch_b;  /* B is beyond the caches, so each block is fetched during the last */
-    bool in_cache; /* A and B are, and are aligned, so that copies would gain nothing */
+    bool in_cache; /* A and B are, and copies of them would gain nothing */
     bool upper;    /* only C's upper triangle is wanted */
     real *c;
     walk c_rows;

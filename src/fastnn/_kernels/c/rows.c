@@ -25,7 +25,9 @@ INLINE void gather_from(const source_type source, const task *t) {
      * if they are another batch's. */
     const isize fetch = min(size * item, 1024), ahead = 1 + 4096 / max(fetch, 64);
     const isize last = t->rows + t->later_rows;
-    for (isize row = own.begin, fetched = row; row < own.end; row++) {
+    /* A task with the whole batch goes on from where the last batch's stopped. */
+    isize fetched = own.end - own.begin == t->batch_rows ? ahead - 1 : own.begin;
+    for (isize row = own.begin; row < own.end; row++) {
         const char *x = rows + (index ? index[row] : row) * size * item;
         real *restrict y = (real *)t->arrays.y + row * size;
         for (; index && fetched < min(last, row + ahead); fetched++) {

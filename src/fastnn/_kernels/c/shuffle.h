@@ -24,10 +24,10 @@ INLINE vec lane_sum(vec v) {
 INLINE vec lane_sums(vec vectors[LANES]) {
     const ivec lane = lane_numbers();
     FOR_UNROLLED (int gap = 1; gap < LANES; gap *= 2) {
-        const ivec low = lane + (((lane & gap) != 0) & (LANES - gap));
+        const ivec own = lane + (((lane & gap) != 0) & LANES);
         FOR_UNROLLED (int i = 0; i < LANES; i += 2 * gap) {
-            const vec a = vectors[i], b = vectors[i + gap];
-            vectors[i] = shuffle(a, b, low) + shuffle(a, b, low + gap);
+            const vec a = vectors[i], b = vectors[i + gap], others = shuffle(b, a, own);
+            vectors[i] = shuffle(a, b, own) + shuffle(others, others, lane ^ gap);
         }
     }
     return vectors[0];

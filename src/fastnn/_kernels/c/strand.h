@@ -1,16 +1,18 @@
-/* Products from plain_product with very few rows and columns, summed in several strands. */
+/* Products from plain_product with very few rows and few weights, summed in several strands. */
 #pragma once
 
 #include "product.h"
 
-enum { STRANDS = 4, STRAND_VECTORS = 3 };
+enum { STRANDS = 4, STRAND_VECTORS = 3, STRAND_WEIGHTS = 32768 / REAL_BYTES };
 
-/* Whether a tile would have so few sums that each waited for its last product. The answer follows
- * the number of rows, so that must not follow the number of threads. */
+/* Whether a tile would have so few sums that each waited for its last product, or would take longer
+ * to start than to run. The answer follows the number of rows, so that must not follow the number
+ * of threads. */
 INLINE bool suits_strands(const product *p) {
-    const bool has_rows =
-        is_even(&p->a_rows) && p->a_depth.inner_step == 1 && (p->packed || p->b.column_step == 1);
-    return has_rows && p->m * ceil_div(p->n, LANES) <= STRAND_VECTORS && p->k >= 8 * STRANDS;
+    const bool a_has_rows = is_even(&p->a_rows) && p->a_depth.inner_step == 1;
+    if (!a_has_rows || !(p->packed || p->b.column_step == 1)) return false;
+    if (p->m <= 2 && p->k * p->n <= STRAND_WEIGHTS) return true;
+    return p->m * ceil_div(p->n, LANES) <= STRAND_VECTORS && p->k >= 8 * STRANDS;
 }
 
 /* Adds `depth` terms to a row's totals, in strands that take turns. `b` is read as by the tile, and
@@ -44,16 +46,22 @@ INLINE void multiply_strands_of(const int vectors, const product *p, const block
             sum_strands(vectors, s, a + k, s->b + (p->a_skip + k) * s->b_depth,
                         min(DEPTH_BLOCK, p->k - k), count, totals);
         }
-        store_tile(1, vectors, s, &c_row, 0, totals);
+        store_tile(1, vectors, s, &c_row, s->first_column, totals);
     }
 }
 
 static void multiply_by_strands(const product *p, range rows) {
-    block s = {.c = p->c, .then = p->then};
-    if (p->packed) select_packed_panel(&s, p->b.data, p->packed, p->n, 0);
-    else select_plain_panel(&s, p->b.data, p->b.row_step, p->n, 0);
-    if (p->n < LANES && !p->packed) multiply_strands_of(1, p, &s, p->n, rows);
-    else if (p->n <= LANES) multiply_strands_of(1, p, &s, LANES, rows);
-    else if (p->n <= 2 * LANES) multiply_strands_of(2, p, &s, LANES, rows);
-    else multiply_strands_of(3, p, &s, LANES, rows);
+    block s;
+    s.c = p->c, s.then = p->then;
+    for (isize panel = 0; panel < count_panels(p->n); panel++) {
+        if (p->packed) select_packed_panel(&s, p->b.data, p->packed, p->n, panel);
+        else select_plain_panel(&s, p->b.data, p->b.row_step, p->n, panel);
+        if (p->n < LANES && !p->packed) {
+            multiply_strands_of(1, p, &s, p->n, rows);
+            return;
+        }
+        FOR_UNROLLED (int vectors = 1; vectors <= MAX_VECTORS; vectors++)
+            if (vectors == ceil_div(s.columns, LANES))
+                multiply_strands_of(vectors, p, &s, LANES, rows);
+    }
 }

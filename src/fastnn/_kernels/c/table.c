@@ -7,6 +7,7 @@
 #include "convolution.c"
 #include "dense.c"
 #include "depthwise.c"
+#include "few_rows.c"
 #include "gram.h"
 #include "loss.c"
 #include "max_pool.c"
@@ -45,6 +46,7 @@ static const named_kernel kernels[] = {
     KERNEL(convolve_weight_gradient),
     KERNEL(cross_entropy),
     KERNEL(deliver),
+    KERNEL(dense_backward),
     KERNEL(dense_weight_gradient),
     KERNEL(depthwise),
     KERNEL(depthwise_input_gradient),

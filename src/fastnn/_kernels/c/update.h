@@ -3,10 +3,12 @@
 
 #include "vector_math.h"
 
+typedef enum { PLAIN_SGD, MOMENTUM, NESTEROV, ADAM } update_kind;
+
 /* One step's constants. */
 typedef struct {
     vec rate, momentum, pull1, pull2, epsilon, clip, decay, shrink;
-    bool nesterov;
+    update_kind kind;
     real *weight, *moment, *square; /* Adam has a square, and plain SGD not even a moment */
 } update_rule;
 
@@ -28,17 +30,21 @@ static update_rule rule_for(const task *t) {
                          .pull1 = splat(1 - o->beta1),
                          .pull2 = splat(1 - o->beta2),
                          .epsilon = splat(o->epsilon * second),
-                         .nesterov = o->nesterov,
+                         .kind = t->arrays.square    ? ADAM
+                                 : !t->arrays.moment ? PLAIN_SGD
+                                 : o->nesterov       ? NESTEROV
+                                                     : MOMENTUM,
                          .weight = t->arrays.weight,
                          .moment = t->arrays.moment,
                          .square = t->arrays.square};
 }
 
-INLINE vec sgd_direction(const update_rule *r, vec gradient, isize i, isize n) {
-    if (!r->moment) return gradient;
+INLINE vec sgd_direction(const update_kind kind, const update_rule *r, vec gradient, isize i,
+                         isize n) {
+    if (kind == PLAIN_SGD) return gradient;
     const vec velocity = mul_add(r->momentum, load_some(r->moment + i, n), gradient);
     store_some(r->moment + i, velocity, n);
-    return r->nesterov ? mul_add(r->momentum, velocity, gradient) : velocity;
+    return kind == NESTEROV ? mul_add(r->momentum, velocity, gradient) : velocity;
 }
 
 INLINE vec adam_direction(const update_rule *r, vec gradient, isize i, isize n) {
@@ -57,26 +63,40 @@ typedef struct {
     isize top, left, rows, columns;
 } cell;
 
-/* Updates a cell of weights whose rows are `width` long, and fetches those that lie `ahead`
- * further.
- */
-static void update_cell(const update_rule *rule, cell gradients, isize width, isize ahead) {
-    const update_rule copy = *rule, *r = &copy; /* which the stores cannot change */
+INLINE void update_vector(const update_kind kind, const update_rule *r, const real *sums, isize i,
+                          isize n) {
+    const vec weight = load_some(r->weight + i, n);
+    const vec gradient = mul_add(r->decay, weight, r->clip * load_some(sums, n));
+    const vec direction =
+        kind == ADAM ? adam_direction(r, gradient, i, n) : sgd_direction(kind, r, gradient, i, n);
+    store_some(r->weight + i, mul_add(r->rate, direction, r->shrink * weight), n);
+}
+
+INLINE void update_rows(const update_kind kind, const update_rule *r, cell gradients, isize width,
+                        isize ahead) {
+    enum { LINE = CACHE_LINE / REAL_BYTES };
     for (isize row = 0; row < gradients.rows; row++, gradients.sums += gradients.step) {
         const isize first = (gradients.top + row) * width + gradients.left;
-        EACH_VECTOR(j, n, 0, gradients.columns, {
-            const isize i = first + j;
-            __builtin_prefetch(r->weight + i + ahead, 1);
-            if (r->moment) __builtin_prefetch(r->moment + i + ahead, 1);
-            if (r->square) __builtin_prefetch(r->square + i + ahead, 1);
-            const vec weight = load_some(r->weight + i, n);
-            const vec gradient =
-                mul_add(r->decay, weight, r->clip * load_some(gradients.sums + j, n));
-            const vec direction =
-                r->square ? adam_direction(r, gradient, i, n) : sgd_direction(r, gradient, i, n);
-            store_some(r->weight + i, mul_add(r->rate, direction, r->shrink * weight), n);
-        });
+        for (isize j = 0;; j += LINE) {
+            __builtin_prefetch(r->weight + first + j + ahead, 1);
+            if (kind != PLAIN_SGD) __builtin_prefetch(r->moment + first + j + ahead, 1);
+            if (kind == ADAM) __builtin_prefetch(r->square + first + j + ahead, 1);
+            if (j + LINE > gradients.columns) {
+                EACH_VECTOR(at, n, j, gradients.columns,
+                            update_vector(kind, r, gradients.sums + at, first + at, n));
+                break;
+            }
+            FOR_UNROLLED (int at = 0; at < LINE; at += LANES)
+                update_vector(kind, r, gradients.sums + j + at, first + j + at, LANES);
+        }
     }
+}
+
+/* Updates a cell of weights whose rows are `width` long, and fetches those `ahead` further on. */
+static void update_cell(const update_rule *rule, cell gradients, isize width, isize ahead) {
+    const update_rule copy = *rule; /* which the stores cannot change */
+    FOR_UNROLLED (int kind = PLAIN_SGD; kind <= ADAM; kind++)
+        if (kind == (int)copy.kind) update_rows(kind, &copy, gradients, width, ahead);
 }
 
 /* One update of `inputs` weights from their gradient dweight. */

@@ -27,7 +27,7 @@ typedef int64_t whole;
 #define BY_TYPE(single, twice) twice
 #endif
 
-enum { LANES = VECTOR_BYTES / REAL_BYTES };
+enum { LANES = VECTOR_BYTES / REAL_BYTES, CACHE_LINE = 64 };
 
 typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef whole ivec __attribute__((vector_size(VECTOR_BYTES))); /* also what comparisons give */
