@@ -147,6 +147,7 @@ static void multiply_panels(const product *p, range rows, range panels, multiply
                 block s;
                 s.rows = min(ROW_BLOCK, bottom - row), s.depth = b.depth;
                 s.a = p->a, s.a_rows = scratch->a_rows, s.a_depth = scratch->a_depth;
+                s.a_is_run = is_even(&p->a_depth) && p->a_depth.inner_step == 1;
                 s.c = p->c, s.c_rows = scratch->c_rows, s.then = epilogue_at(p, b.k, b.depth);
                 list_offsets(&p->a_rows, row, s.rows, scratch->a_rows);
                 list_offsets(&p->c_rows, row, s.rows, scratch->c_rows);

@@ -15,7 +15,8 @@ INLINE void sum_halved_tile(const int rows, const int vectors, const block *s,
     EACH_SUM (i, j) sums[i][j] = (vec){0};
     EACH_ROW (i) PIN(a[i]);
     const real *b = s->b;
-    for (const isize *k = s->a_depth, *end = k + s->depth; k < end; k++, b += vectors * LANES) {
+    FOR_IN_FOURS (const isize *k = s->a_depth, *end = k + s->depth; k < end;
+                  k++, b += vectors * LANES) {
         vec right[MAX_VECTORS];
         FOR_UNROLLED (int j = 0; j < last; j++) right[j] = load(b + j * LANES);
         right[last] = load_repeated(b + last * LANES + LANES / 2, LANES / 2);

@@ -85,7 +85,7 @@ INLINE void picking_tile(const int rows, const int vectors, const block *s, isiz
         PIN(a[i]);
     }
     const struct winner *b = (const struct winner *)s->b;
-    for (const isize *k = s->a_depth, *end = k + s->depth; k < end; k++, b += vectors) {
+    FOR_IN_FOURS (const isize *k = s->a_depth, *end = k + s->depth; k < end; k++, b += vectors) {
         vec quads[MAX_ROWS];
         EACH_ROW (i) quads[i] = load_repeated(a[i] + *k, 4);
         FOR_UNROLLED (int j = 0; j < vectors; j++) {

@@ -53,6 +53,7 @@ typedef struct {
     isize first_column, columns; /* `columns` in each panel */
     const real *a;               /* A[i][k] = a[a_rows[i] + a_depth[k]] */
     const isize *a_rows, *a_depth;
+    bool a_is_run; /* known to hold: a_depth[k] = a_depth[0] + k */
     const real *b;
     isize b_depth, b_panel, b_last; /* steps to the next row, panel, and a row's last vector */
     real *c;                        /* C[i][j] = c[c_rows[i] + j] */
@@ -72,18 +73,36 @@ INLINE isize vector_start(int j, int vectors, isize last) {
     return j && j == vectors - 1 ? last : j * LANES;
 }
 
-/* The products of the rows that start at `a` with the panel at `b`, over the block's depth. */
+/* One step of the depth: A's values at offset k, times the row of a panel at `b`. */
+INLINE void add_products(const int rows, const int vectors, const real *a[MAX_ROWS], isize k,
+                         const real *b, isize b_last, tile_sums sums) {
+    vec right[MAX_VECTORS];
+    FOR_UNROLLED (int j = 0; j < vectors; j++)
+        right[j] = load(b + vector_start(j, vectors, b_last));
+    EACH_SUM (i, j) sums[i][j] = mul_add(splat(a[i][k]), right[j], sums[i][j]);
+}
+
+/* The products of the rows that start at `a` with the panel at `b`, over the block's depth.
+ *
+ * The tallest tiles, which do most of the work, spare what instructions they can: where another
+ * thread shares the core, issuing them is the limit. */
 INLINE void sum_tile(const int rows, const int vectors, const block *s, const real *a[MAX_ROWS],
                      const real *b, const char **wanted, tile_sums sums) {
     EACH_SUM (i, j) sums[i][j] = (vec){0};
     EACH_ROW (i) PIN(a[i]);
-    const isize b_depth = s->b_depth, b_last = s->b_last;
-    for (const isize *k = s->a_depth, *end = k + s->depth; k < end; k++, b += b_depth) {
-        if (wanted) __builtin_prefetch(*wanted++, 0, 2);
-        vec right[MAX_VECTORS];
-        FOR_UNROLLED (int j = 0; j < vectors; j++)
-            right[j] = load(b + vector_start(j, vectors, b_last));
-        EACH_SUM (i, j) sums[i][j] = mul_add(splat(a[i][*k]), right[j], sums[i][j]);
+    const isize b_depth = s->b_depth, b_last = s->b_last, width = vectors * LANES;
+    const isize *k = s->a_depth, *end = k + s->depth;
+    if (rows < tile_rows(vectors) || wanted) {
+        for (; k < end; k++, b += b_depth) {
+            if (wanted) __builtin_prefetch(*wanted++, 0, 2);
+            add_products(rows, vectors, a, *k, b, b_last, sums);
+        }
+    } else if (s->a_is_run && b_depth == width && b_last == width - LANES) {
+        FOR_IN_FOURS (isize at = *k, stop = at + s->depth; at < stop; at++, b += width)
+            add_products(rows, vectors, a, at, b, width - LANES, sums);
+    } else {
+        FOR_IN_FOURS (; k < end; k++, b += b_depth)
+            add_products(rows, vectors, a, *k, b, b_last, sums);
     }
 }
 

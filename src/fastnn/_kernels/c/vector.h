@@ -10,8 +10,10 @@
 #define INLINE static inline __attribute__((always_inline))
 #if defined(__clang__)
 #define FOR_UNROLLED _Pragma("clang loop unroll(full)") for
+#define FOR_IN_FOURS _Pragma("clang loop unroll_count(4)") for
 #else
 #define FOR_UNROLLED _Pragma("GCC unroll 32") for
+#define FOR_IN_FOURS _Pragma("GCC unroll 4") for
 #endif
 
 /* Makes the compiler take a value as it is, instead of rederiving it or what depends on it. */

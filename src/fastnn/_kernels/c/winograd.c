@@ -196,6 +196,7 @@ static block point_block(winograd_scratch *scratch, isize rows, isize depth, isi
                    .depth = depth,
                    .a_rows = scratch->a_rows,
                    .a_depth = scratch->a_depth,
+                   .a_is_run = a_column == 1,
                    .c_rows = scratch->c_rows};
 }
 
