@@ -41,7 +41,7 @@ static real sparse_density(matrix a, const int64_t *index, isize m, isize k, isi
 }
 
 /* Below this density the tile beats the dense one. NEON has half the loads for its arithmetic. */
-static const real SPARSE_ENOUGH = VECTOR_BYTES == 16 ? 0.35 : 0.56;
+static const real SPARSE_ENOUGH = VECTOR_BYTES == 16 ? 0.35 : VECTOR_BYTES == 32 ? 0.62 : 0.56;
 
 /* Marks the nonzero values in `rows` rows of one block of A. */
 static void mark_nonzero(matrix a, isize rows, isize depth, uint64_t *marks) {
@@ -173,8 +173,8 @@ static void multiply_sparse(const product *p, bool flipped, isize part, isize pa
         }
         marked[place] = band;
         if (flipped) {
-            store_transposed(scratch->c, rows, columns, width, scratch->flipped_c, height, false);
-            finish_cell(p, (cell){scratch->flipped_c, height, first_row + left, first_column + top,
+            store_transposed(scratch->c, rows, columns, width, scratch->flipped_c, rows, false);
+            finish_cell(p, (cell){scratch->flipped_c, rows, first_row + left, first_column + top,
                                   columns, rows});
         } else {
             finish_cell(

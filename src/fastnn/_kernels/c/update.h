@@ -94,6 +94,8 @@ INLINE void update_rows(const update_kind kind, const update_rule *r, cell gradi
 
 /* Updates a cell of weights whose rows are `width` long, and fetches those `ahead` further on. */
 static void update_cell(const update_rule *rule, cell gradients, isize width, isize ahead) {
+    if (gradients.columns == width && gradients.step == width) /* whole rows are one run */
+        gradients.columns *= gradients.rows, gradients.rows = 1;
     const update_rule copy = *rule; /* which the stores cannot change */
     FOR_UNROLLED (int kind = PLAIN_SGD; kind <= ADAM; kind++)
         if (kind == (int)copy.kind) update_rows(kind, &copy, gradients, width, ahead);
