@@ -10,8 +10,8 @@ from .schedule import RESIDENT_WEIGHT_BYTES, is_light
 from .steps import MOVE_WORK, Buffer, Role, Step
 
 MOST_DEPTH_SHARES = 4
-MOST_BAND_VECTORS = 512  # along a line in few_rows.c: longer sums would drift
-FEW_OUTPUTS = 128  # more would repay a copy of the batch's rows
+MOST_BAND_VECTORS = 512  # along a line in few_rows.c, so that sums do not drift and a band fits
+MOST_IN_PLACE_OUTPUTS = 128  # more repay gathering the shuffled rows first
 
 
 def dense(
@@ -28,7 +28,8 @@ def dense(
     work, sizes = product_work(inputs, outputs), {"inputs": lines, "outputs": width}
     small = weight.value.size <= RESIDENT_WEIGHT_BYTES
     few = not flipped and _has_few_rows(program, outputs, small)
-    in_place = weight.gradient and not (small or flipped or few) and outputs <= FEW_OUTPUTS
+    deep = not (small or flipped) and outputs <= MOST_IN_PLACE_OUTPUTS
+    in_place = weight.gradient and deep and not few
     source = (in_place and where_they_lie(program, x)) or {"x": x.buffer}
 
     @functools.cache

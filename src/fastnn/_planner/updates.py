@@ -55,8 +55,8 @@ def update(
     ]
     for (offset, length), (step, *others) in writers.items():
         decay = options["decay"] + program.decays.get(offset, 0)
-        large = length > RESIDENT_WEIGHT_BYTES and step.operands["dweight"].offset == offset
-        if large and not (clipped or others) and _can_update(program, step):
+        large = length > RESIDENT_WEIGHT_BYTES
+        if large and not (clipped or others) and _can_update(program, step, offset):
             step.operands |= operands(offset, length)
             step.options |= options | {"decay": decay}
             rows = program.batch_size if step.role is Role.SUM else 1
@@ -68,10 +68,11 @@ def update(
         program.add("update", Role.LAST, work_per_byte * length, own, 1, **operands(offset, length))
 
 
-def _can_update(program: Program, step: Step) -> bool:
+def _can_update(program: Program, step: Step, offset: int) -> bool:
+    """Whether the step can itself update the weights at this offset."""
     if step.kernel == "dense_weight_gradient":
         return sums_in_one_piece(step, program.batch_size, program.itemsize)
-    return step.kernel == "dense_backward"
+    return step.kernel == "dense_backward" and step.operands["dweight"].offset == offset
 
 
 def _joined(spans: list[tuple[int, int, float]]) -> list[tuple[int, int, float]]:

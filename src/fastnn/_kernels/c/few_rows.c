@@ -5,7 +5,7 @@
 #include "slabs.h"
 #include "update.h"
 
-enum { HELD_VALUES = 4096 / REAL_BYTES }; /* of gradients, before they update their weights */
+enum { LEAST_HELD = 4096 / REAL_BYTES }; /* gradients, before they update their weights */
 
 #define EACH_LINE(line)                               \
     FOR_UNROLLED (int line = 0; line < LANES; line++) \
@@ -69,12 +69,11 @@ static void dense_backward(const task *t) {
     const range own = part_of(t, t->options->inputs, LANES);
     if (t->arrays.clock) {
         const update_rule rule = rule_for(t);
-        const isize span = LANES * (1 + HELD_VALUES / LANES / n);
+        const isize span = LANES * (1 + LEAST_HELD / LANES / n);
         for (isize first = own.begin; first < own.end; first += span) {
             const range lines = {first, min(first + span, own.end)};
-            go_back_through(t, lines, t->scratch);
-            update_cell(&rule, (cell){t->scratch, 0, 0, first * n, 1, (lines.end - first) * n}, 0,
-                        256);
+            go_back_through(t, lines, t->scratch); /* whose dx needs the old weights */
+            update_run(&rule, t->scratch, first * n, (lines.end - first) * n);
         }
     } else {
         go_back_through(t, own, (real *)t->arrays.dweight + own.begin * n);

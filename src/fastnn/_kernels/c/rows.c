@@ -25,7 +25,7 @@ INLINE void gather_from(const source_type source, const task *t) {
      * if they are another batch's. */
     const isize fetch = min(size * item, 1024), ahead = 1 + 4096 / max(fetch, 64);
     const isize last = t->rows + t->later_rows;
-    /* A task with the whole batch goes on from where the last batch's stopped. */
+    /* A task with the whole batch need not ask again for what the last batch's did. */
     isize fetched = own.end - own.begin == t->batch_rows ? ahead - 1 : own.begin;
     for (isize row = own.begin; row < own.end; row++) {
         const char *x = rows + (index ? index[row] : row) * size * item;

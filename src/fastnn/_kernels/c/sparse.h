@@ -1,4 +1,4 @@
-/* Products whose A is half zeros or more, as after a ReLU or in its gradient.
+/* Products whose A is about half zeros or more, as after a ReLU or in its gradient.
  *
  * A tile is one row of C by many vectors, and visits only that row's nonzero values. It needs a
  * load for every multiply-add, so B is taken in blocks that stay in L1. Since 0·inf is skipped and

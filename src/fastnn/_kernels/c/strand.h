@@ -1,4 +1,5 @@
-/* Products from plain_product with very few rows and few weights, summed in several strands. */
+/* Products from plain_product with very few rows, and few columns or weights, summed in several
+ * strands. */
 #pragma once
 
 #include "product.h"

@@ -53,7 +53,7 @@ typedef struct {
     isize first_column, columns; /* `columns` in each panel */
     const real *a;               /* A[i][k] = a[a_rows[i] + a_depth[k]] */
     const isize *a_rows, *a_depth;
-    bool a_is_run; /* known to hold: a_depth[k] = a_depth[0] + k */
+    bool a_is_run; /* if set, a_depth[k] = a_depth[0] + k */
     const real *b;
     isize b_depth, b_panel, b_last; /* steps to the next row, panel, and a row's last vector */
     real *c;                        /* C[i][j] = c[c_rows[i] + j] */

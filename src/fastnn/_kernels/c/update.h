@@ -101,10 +101,16 @@ static void update_cell(const update_rule *rule, cell gradients, isize width, is
         if (kind == (int)copy.kind) update_rows(kind, &copy, gradients, width, ahead);
 }
 
+/* The same for `count` neighbouring weights, from the `first` on. */
+INLINE void update_run(const update_rule *rule, const real *gradients, isize first, isize count) {
+    enum { AHEAD = 256 };
+    update_cell(rule, (cell){gradients, 0, 0, first, 1, count}, 0, AHEAD);
+}
+
 /* One update of `inputs` weights from their gradient dweight. */
 static void update(const task *t) {
     const update_rule rule = rule_for(t);
     const range own = part_of(t, t->options->inputs, 4 * LANES);
     const real *gradients = (const real *)t->arrays.dweight + own.begin;
-    update_cell(&rule, (cell){gradients, 0, 0, own.begin, 1, own.end - own.begin}, 0, 256);
+    update_run(&rule, gradients, own.begin, own.end - own.begin);
 }

@@ -11,7 +11,7 @@ typedef struct {
     isize outer_step;
     isize middle, middle_step;
     isize inner, inner_step;
-    const int64_t *index; /* if any, how many inner steps along each place is */
+    const int64_t *index; /* if given, place i is at index[i]·inner_step */
 } walk;
 
 INLINE walk indexed(const int64_t *index, isize step) {
