@@ -12,7 +12,9 @@ enum { STRANDS = 4, STRAND_VECTORS = 3, STRAND_WEIGHTS = 32768 / REAL_BYTES };
 INLINE bool suits_strands(const product *p) {
     const bool a_has_rows = is_even(&p->a_rows) && p->a_depth.inner_step == 1;
     if (!a_has_rows || !(p->packed || p->b.column_step == 1)) return false;
-    if (p->m <= 2 && p->k * p->n <= STRAND_WEIGHTS) return true;
+    /* Not in prediction, where a small network's row should get the bits that it gets in a batch.
+     */
+    if (!p->packed && p->m <= 2 && p->k * p->n <= STRAND_WEIGHTS) return true;
     return p->m * ceil_div(p->n, LANES) <= STRAND_VECTORS && p->k >= 8 * STRANDS;
 }
 
