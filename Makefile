@@ -31,7 +31,7 @@ SANITIZED := PYTHONPATH=build/sanitized/lib OPENBLAS_NUM_THREADS=1 \
 # Fewer tests, for where they run slowly. Capturing less lets a sanitizer's report through.
 QUICK := --quiet --capture=sys --hypothesis-profile quick --networks 10
 SLOWEST := convolution_is_accurate or ten_million or finite_differences or test_same_bits
-LONG_FITS := 800000 or never_copied or the_oracles_steps or full_batch or labels_come_back
+LONG_FITS := 800000 or 8300 or 17001 or never_copied or the_oracles_steps or full_batch or labels_come_back
 SLICE := $(QUICK) -k "not ($(SLOWEST) or many_blocks)" tests/ops tests/network/test_drawn.py \
 	tests/network/test_against_oracle.py::test_loss_and_gradients
 MINUTES ?= 30
