@@ -12,10 +12,11 @@ CYTHON_FILES := $(wildcard $(addprefix src/fastnn/,*.pyx *.pxd _kernels/*.pyx _k
 
 # The builds in build/, which leave the modules in src/ alone. Each has its environment.
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
-# Checks that are calls, at -O1, compile several times faster. A stray pointer is caught when used.
+# Checks that are calls compile several times faster. A stray pointer is caught when used.
 QUICK_CHECKS := --param=asan-instrumentation-with-call-threshold=0 \
 	-fno-sanitize=null,pointer-overflow,object-size -fno-sanitize-address-use-after-scope
-sanitized_ENV := CC=gcc CFLAGS="$(SANITIZERS) $(QUICK_CHECKS)" KERNEL_CFLAGS="-O1 -g1"
+# Below -O2 a tile's sums stay in memory, and checking them makes products thirty times slower.
+sanitized_ENV := CC=gcc CFLAGS="$(SANITIZERS) $(QUICK_CHECKS)" KERNEL_CFLAGS="-O2 -g1"
 gcc_ENV := CC=gcc CFLAGS="-Wall -Werror"
 clang_ENV := CC=clang CFLAGS="-Wall -Werror"
 ARM_ROOT := $(abspath build/arm-root)
@@ -31,7 +32,7 @@ SANITIZED := PYTHONPATH=build/sanitized/lib OPENBLAS_NUM_THREADS=1 \
 # Fewer tests, for where they run slowly. Capturing less lets a sanitizer's report through.
 QUICK := --quiet --capture=sys --hypothesis-profile quick --networks 10
 SLOWEST := convolution_is_accurate or ten_million or finite_differences or test_same_bits
-LONG_FITS := 800000 or 8300 or 17001 or never_copied or the_oracles_steps or full_batch or labels_come_back
+LONG_FITS := 800000 or never_copied or the_oracles_steps or full_batch or labels_come_back
 SLICE := $(QUICK) -k "not ($(SLOWEST) or many_blocks)" tests/ops tests/network/test_drawn.py \
 	tests/network/test_against_oracle.py::test_loss_and_gradients
 MINUTES ?= 30

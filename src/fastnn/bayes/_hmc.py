@@ -162,7 +162,8 @@ class _Walkers:
             values, gradients = self._energy(positions)
             momenta -= (lengths if number < steps else lengths / 2) * gradients
         after = values + (momenta * momenta).sum(axis=1) / 2
-        chances = np.fmax(np.exp(np.minimum(before - after, 0)), 0)
+        log_chances: Array = np.minimum(before - after, 0)  # nested, this takes mypy a minute
+        chances = np.fmax(np.exp(log_chances), 0)
         taken = rng.random(len(chances)) < chances
         self.positions[taken], self._values[taken] = positions[taken], values[taken]
         self._gradients[taken] = gradients[taken]
