@@ -9,9 +9,10 @@
 
 enum {
     SPARSE_DEPTH = 64, /* a row's nonzero values in one block are the bits of a word */
-    SPARSE_VECTORS = VECTOR_BYTES == 64 ? 7 : 12,
+    SPARSE_VECTORS = VECTOR_BYTES == 64 ? 7 : 13,
     SPARSE_ROWS = 128,
     MOST_SPARSE_BLOCKS = 128,
+    KEPT_COPIES = 128 / REAL_BYTES,
 };
 
 typedef struct {
@@ -19,7 +20,10 @@ typedef struct {
     real b[SPARSE_DEPTH * SPARSE_VECTORS * LANES];
     real c[SPARSE_ROWS * SPARSE_VECTORS * LANES];
     real flipped_c[SPARSE_ROWS * SPARSE_VECTORS * LANES];
+    /* Blocks of A take these places in turn, and each place has the number of its block. */
+    real copies[KEPT_COPIES][SPARSE_ROWS * SPARSE_DEPTH];
     uint64_t nonzero[MOST_SPARSE_BLOCKS][SPARSE_ROWS];
+    isize copied[KEPT_COPIES], marked[MOST_SPARSE_BLOCKS];
 } sparse_scratch;
 
 _Static_assert(sizeof(sparse_scratch) <= SCRATCH_BYTES, "the blocks must fit the scratch");
@@ -43,28 +47,13 @@ static real sparse_density(matrix a, const int64_t *index, isize m, isize k, isi
 /* Below this density the tile beats the dense one. NEON has half the loads for its arithmetic. */
 static const real SPARSE_ENOUGH = VECTOR_BYTES == 16 ? 0.35 : VECTOR_BYTES == 32 ? 0.62 : 0.56;
 
-/* Marks the nonzero values in `rows` rows of one block of A. */
+/* Marks the nonzero values in `rows` rows of one block of A, which are contiguous. */
 static void mark_nonzero(matrix a, isize rows, isize depth, uint64_t *marks) {
-    if (a.column_step == 1) {
-        for (isize i = 0; i < rows; i++) {
-            uint64_t bits = 0;
-            EACH_VECTOR(k, count, 0, depth,
-                        bits |= lane_bits(load_some(a.data + i * a.row_step + k, count) != 0) << k);
-            marks[i] = bits;
-        }
-        return;
+    for (isize i = 0; i < rows; i++, a.data += a.row_step) {
+        uint64_t bits = 0;
+        EACH_VECTOR(k, count, 0, depth, bits |= lane_bits(load_some(a.data + k, count) != 0) << k);
+        marks[i] = bits;
     }
-    EACH_VECTOR(i, count, 0, rows, {
-        uvec halves[2] = {0};
-        FOR_UNROLLED (int half = 0; half < 2; half++) {
-            for (isize k = min(depth, 32 * half + 32) - 1; k >= 32 * half; k--) {
-                halves[half] +=
-                    halves[half] - (uvec)(load_some(a.data + k * a.column_step + i, count) != 0);
-            }
-        }
-        for (isize j = 0; j < count; j++)
-            marks[i + j] = halves[0][j] | (uint64_t)halves[1][j] << 32;
-    });
 }
 
 /* c = a·b over one block, or += if `add`. b's and c's rows are `vectors` vectors long. */
@@ -76,7 +65,7 @@ INLINE void sparse_tiles(const int vectors, matrix a, isize rows, const uint64_t
         for (uint64_t bits = marks[i]; bits; bits &= bits - 1) {
             const isize k = __builtin_ctzll(bits);
             const real *row = b + k * vectors * LANES;
-            const vec left = splat(a.data[k * a.column_step]);
+            const vec left = splat(a.data[k]);
             PIN(row);
             FOR_UNROLLED (int j = 0; j < vectors; j++)
                 sums[j] = mul_add(left, load(row + j * LANES), sums[j]);
@@ -134,6 +123,13 @@ static const real *compact_block(matrix b, isize depth, isize columns, isize wid
     return room;
 }
 
+/* Gives a place to block `number`, and tells whether it held another. */
+INLINE bool takes_place(isize *holder, isize number) {
+    const isize last = *holder;
+    *holder = number;
+    return last != number;
+}
+
 /* Piece `part` of a plain product. If `flipped`, the zeros are in B, and it computes Cᵀ = Bᵀ·Aᵀ. */
 static void multiply_sparse(const product *p, bool flipped, isize part, isize parts,
                             sparse_scratch *scratch) {
@@ -146,32 +142,41 @@ static void multiply_sparse(const product *p, bool flipped, isize part, isize pa
     const isize vectors = ceil_div(n, LANES),
                 height = even_block(ceil_div(m, LANES), SPARSE_ROWS / LANES) * LANES;
     const isize strips = ceil_div(vectors, SPARSE_VECTORS), bands = ceil_div(m, height);
-    const isize blocks = ceil_div(p->k, SPARSE_DEPTH), kept_bands = MOST_SPARSE_BLOCKS / blocks;
-    isize marked[MOST_SPARSE_BLOCKS]; /* the band whose marks are in each place */
-    for (isize place = 0; place < min(bands, kept_bands); place++) marked[place] = -1;
+    const isize deepest = even_block(ceil_div(p->k, LANES), SPARSE_DEPTH / LANES) * LANES;
+    const isize blocks = ceil_div(p->k, deepest);
+    /* The tile wants A's rows contiguous, so any other A is copied, once for all the strips. */
+    const bool in_place =
+        !flipped && p->a_depth.inner_step == 1 && !p->a_rows.index && !p->a_depth.index;
+    for (isize i = 0; i < min(bands * blocks, MOST_SPARSE_BLOCKS); i++)
+        scratch->marked[i] = scratch->copied[i % KEPT_COPIES] = -1;
     for (isize number = 0; number < bands * strips; number++) {
         /* Go along C's rows, so as to stay within a few pages. */
-        const isize band = flipped ? number % bands : number / strips, place = band % kept_bands;
+        const isize band = flipped ? number % bands : number / strips;
         const isize top = band * height, rows = min(height, m - top);
         const range strip = split(vectors, flipped ? number / bands : number % strips, strips);
         const isize left = strip.begin * LANES, width = (strip.end - strip.begin) * LANES;
         const isize columns = min(width, n - left);
-        for (isize k = 0; k < p->k; k += SPARSE_DEPTH) {
-            const isize depth = min(SPARSE_DEPTH, p->k - k);
-            uint64_t *marks = scratch->nonzero[place * blocks + k / SPARSE_DEPTH];
-            matrix a, b;
-            if (flipped) {
-                a = transposed(from_corner(p->b, k, first_column + top));
-                b = transposed(block_of_a(p, first_row + left, columns, k, depth, scratch->b));
-            } else {
-                a = block_of_a(p, first_row + top, rows, k, depth, scratch->a);
-                b = from_corner(p->b, k, first_column + left);
+        for (isize k = 0, at = band * blocks; k < p->k; k += deepest, at++) {
+            const isize depth = min(deepest, p->k - k);
+            real *copy = scratch->copies[at % KEPT_COPIES];
+            matrix a = {copy, SPARSE_DEPTH, 1};
+            if (in_place) {
+                a = block_of_a(p, first_row + top, rows, k, depth, NULL);
+            } else if (takes_place(scratch->copied + at % KEPT_COPIES, at)) {
+                const matrix from = flipped ? transposed(from_corner(p->b, k, first_column + top))
+                                            : block_of_a(p, first_row + top, rows, k, depth,
+                                                         p->a_rows.index ? copy : scratch->a);
+                compact_block(from, rows, depth, SPARSE_DEPTH, copy);
             }
-            if (marked[place] != band) mark_nonzero(a, rows, depth, marks);
+            uint64_t *marks = scratch->nonzero[at % MOST_SPARSE_BLOCKS];
+            if (takes_place(scratch->marked + at % MOST_SPARSE_BLOCKS, at))
+                mark_nonzero(a, rows, depth, marks);
+            const matrix b =
+                flipped ? transposed(block_of_a(p, first_row + left, columns, k, depth, scratch->b))
+                        : from_corner(p->b, k, first_column + left);
             const real *block = compact_block(b, depth, columns, width, scratch->b);
             sparse_block(width, a, rows, marks, block, scratch->c, k > 0);
         }
-        marked[place] = band;
         if (flipped) {
             store_transposed(scratch->c, rows, columns, width, scratch->flipped_c, rows, false);
             finish_cell(p, (cell){scratch->flipped_c, rows, first_row + left, first_column + top,
