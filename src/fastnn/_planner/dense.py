@@ -6,7 +6,7 @@ from .._kernels import isa
 from .products import bias_gradient, is_live, packed, product_work
 from .program import Program, Tensor, Weight
 from .rows import where_they_lie
-from .schedule import RESIDENT_WEIGHT_BYTES, is_light
+from .schedule import PASSED_WEIGHT_BYTES, RESIDENT_WEIGHT_BYTES, is_light
 from .steps import MOVE_WORK, Buffer, Role, Step
 
 MOST_DEPTH_SHARES = 4
@@ -26,7 +26,7 @@ def dense(
     inputs = x.size
     lines, width = (outputs, inputs) if flipped else (inputs, outputs)
     work, sizes = product_work(inputs, outputs), {"inputs": lines, "outputs": width}
-    small = weight.value.size <= RESIDENT_WEIGHT_BYTES
+    small = weight.value.size <= (PASSED_WEIGHT_BYTES if weight.gradient else RESIDENT_WEIGHT_BYTES)
     few = not flipped and _has_few_rows(program, outputs, small)
     deep = not (small or flipped) and outputs <= MOST_IN_PLACE_OUTPUTS
     in_place = weight.gradient and deep and not few
@@ -57,7 +57,10 @@ def dense(
         updated = weight.gradient is not None and not across
         shares = 1 if small or light else _depth_shares(depth, program.batch_size, updated)
         if shares == 1:
-            return program.add("matmul", Role.ROWS, work, options, 1, weight=matrix, **operands)
+            step = program.add("matmul", Role.ROWS, work, options, 1, weight=matrix, **operands)
+            # A first layer loses more by parting from the step that gathers its rows.
+            step.whole_batch = bool(weight.gradient) and x.needs_gradient and not small
+            return step
         slabs = program.fixed(shares * program.batch_size * columns)
         left = {name: operands.pop(name, None) for name in ("x", "index")}
         step = program.add("matmul", Role.ROWS, work, options, 1, weight=matrix, y=slabs, **left)

@@ -12,6 +12,7 @@ from .steps import MOVE_WORK, Buffer, Per, Role, Stage, Step
 BLOCK_BYTES = 256 << 10  # of the rows that a thread has in hand: half of a small L2
 MOST_BLOCK_ROWS = 192
 RESIDENT_WEIGHT_BYTES = 192 << 10  # more than this does not stay in L2 beside the rows
+PASSED_WEIGHT_BYTES = 48 << 10  # more trained weights are too dear to pass between cores each step
 AMPLE_POSITIONS = 32  # a weight used so often for one row is worth fetching for that row
 FEW_ROWS = 8
 AMPLE_SHARES = 32
@@ -86,7 +87,7 @@ def _needs_own_stage(step: Step, rows: int) -> bool:
     rarely_used = weight is not None and _is_large(weight) and step.positions < AMPLE_POSITIONS
     if weight and step.options.get("packed") and is_light(weight, rows * _row_bytes(step)):
         rarely_used = False
-    return rarely_used or step.shares > 1 or _too_few_rows(step, rows)
+    return rarely_used or step.whole_batch or step.shares > 1 or _too_few_rows(step, rows)
 
 
 def _suits_slabs(step: Step, rows: int) -> bool:

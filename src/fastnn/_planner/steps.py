@@ -65,7 +65,7 @@ class Step:
     operands: dict[str, Buffer]
     options: dict[str, Any] = field(default_factory=dict)
     positions: int = 1  # how many times one row meets each weight
-    whole_batch: bool = False  # a sum that is too dear to repeat for every block of rows
+    whole_batch: bool = False  # too dear to repeat for every block of rows
     shares: int = 1  # of a step over rows that splits its own sums, and so needs its own stage
     merger: str = "sum_slabs"  # the kernel that combines a sum's slabs
     seldom_read: str = ""  # an operand that takes no room in the cache

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .program import Program
-from .schedule import RESIDENT_WEIGHT_BYTES, sums_in_one_piece
+from .schedule import PASSED_WEIGHT_BYTES, sums_in_one_piece
 from .steps import CLOCK, MOVE_WORK, Buffer, Per, Role, Step
 
 
@@ -55,7 +55,7 @@ def update(
     ]
     for (offset, length), (step, *others) in writers.items():
         decay = options["decay"] + program.decays.get(offset, 0)
-        large = length > RESIDENT_WEIGHT_BYTES
+        large = length > PASSED_WEIGHT_BYTES
         if large and not (clipped or others) and _can_update(program, step, offset):
             step.operands |= operands(offset, length)
             step.options |= options | {"decay": decay}
