@@ -49,6 +49,8 @@ INLINE void go_back_through_band(const task *t, isize top, isize lines, real *gr
     const real *weight = (const real *)t->arrays.weight + top * n;
     real *dx = t->arrays.dx;
     for (isize row = 0, at = top; dx && row < t->rows; row++, at += inputs) {
+        enum { AHEAD = 4 * CACHE_LINE / REAL_BYTES }; /* the CPU cannot follow so many rows */
+        __builtin_prefetch(x + row * inputs + AHEAD), __builtin_prefetch(dx + at + AHEAD, 1);
         const vec sums = dots_with_band(dy + row * n, weight, lines, n);
         store_some(dx + at, gate ? gated(sums, load_some(gate + at, lines)) : sums, lines);
     }
