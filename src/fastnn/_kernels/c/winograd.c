@@ -57,12 +57,25 @@ INLINE real value_at(const grid *g, isize y, isize x, isize channel) {
                : 0;
 }
 
+/* Asks for the pixels that a square does not share with those above it and to its left. */
+INLINE void fetch_new_pixels(const grid *square, const int side, isize channel) {
+    FOR_UNROLLED (int y = side - RESULTS; y < side; y++) {
+        const real *line = square->base + square->corner + y * square->line + channel;
+        FOR_UNROLLED (int x = side - RESULTS; x < side; x++)
+            __builtin_prefetch(line + x * square->pixel);
+    }
+}
+
 /* to[point][square][channel], with rows `width` apart, for some squares and channels. */
 INLINE void to_points(line_transform transform, const int side, const images *a, tiling tiles,
                       range squares, range channels, real *to, isize width, isize step) {
+    grid next = square_of(a, tiles, squares.begin, side);
     for (isize i = squares.begin; i < squares.end; i++, to += width) {
-        const grid square = square_of(a, tiles, i, side);
+        const grid square = next;
+        next = square_of(a, tiles, i + 1, side);
         EACH_VECTOR(c, count, channels.begin, channels.end, {
+            if ((c - channels.begin) * REAL_BYTES % CACHE_LINE == 0)
+                fetch_new_pixels(&next, side, c);
             vec points[POINTS];
             grid from = square;
             from.corner += c;
