@@ -56,7 +56,8 @@ static void mark_nonzero(matrix a, isize rows, isize depth, uint64_t *marks) {
     }
 }
 
-/* c = a·b over one block, or += if `add`. b's and c's rows are `vectors` vectors long. */
+/* c = a·b over one block, or += if `add`. a's rows are contiguous, and b's and c's are `vectors`
+ * vectors long. */
 INLINE void sparse_tiles(const int vectors, matrix a, isize rows, const uint64_t *marks,
                          const real *b, real *c, bool add) {
     for (isize i = 0; i < rows; i++, a.data += a.row_step, c += vectors * LANES) {
@@ -123,11 +124,27 @@ static const real *compact_block(matrix b, isize depth, isize columns, isize wid
     return room;
 }
 
-/* Gives a place to block `number`, and tells whether it held another. */
-INLINE bool takes_place(isize *holder, isize number) {
-    const isize last = *holder;
-    *holder = number;
+/* Gives block `number` its turn at one of `count` places, and tells whether it is new there. */
+INLINE bool takes_place(isize *holders, isize count, isize number) {
+    const isize last = holders[number % count];
+    holders[number % count] = number;
     return last != number;
+}
+
+/* Block `number` of the operand with the zeros, from (top, k), in contiguous rows. Any that must be
+ * copied to be so is kept for the next strip. */
+INLINE matrix sparse_rows(const product *p, bool flipped, isize number, isize top, isize rows,
+                          isize k, isize depth, sparse_scratch *scratch) {
+    if (!flipped && p->a_depth.inner_step == 1 && !p->a_rows.index && !p->a_depth.index)
+        return block_of_a(p, top, rows, k, depth, NULL);
+    real *copy = scratch->copies[number % KEPT_COPIES];
+    if (takes_place(scratch->copied, KEPT_COPIES, number)) {
+        real *room = p->a_rows.index ? copy : scratch->a;
+        const matrix from = flipped ? transposed(from_corner(p->b, k, top))
+                                    : block_of_a(p, top, rows, k, depth, room);
+        compact_block(from, rows, depth, SPARSE_DEPTH, copy);
+    }
+    return (matrix){copy, SPARSE_DEPTH, 1};
 }
 
 /* Piece `part` of a plain product. If `flipped`, the zeros are in B, and it computes Cᵀ = Bᵀ·Aᵀ. */
@@ -144,9 +161,7 @@ static void multiply_sparse(const product *p, bool flipped, isize part, isize pa
     const isize strips = ceil_div(vectors, SPARSE_VECTORS), bands = ceil_div(m, height);
     const isize deepest = even_block(ceil_div(p->k, LANES), SPARSE_DEPTH / LANES) * LANES;
     const isize blocks = ceil_div(p->k, deepest);
-    /* The tile wants A's rows contiguous, so any other A is copied, once for all the strips. */
-    const bool in_place =
-        !flipped && p->a_depth.inner_step == 1 && !p->a_rows.index && !p->a_depth.index;
+    const isize first = flipped ? first_column : first_row;
     for (isize i = 0; i < min(bands * blocks, MOST_SPARSE_BLOCKS); i++)
         scratch->marked[i] = scratch->copied[i % KEPT_COPIES] = -1;
     for (isize number = 0; number < bands * strips; number++) {
@@ -158,18 +173,9 @@ static void multiply_sparse(const product *p, bool flipped, isize part, isize pa
         const isize columns = min(width, n - left);
         for (isize k = 0, at = band * blocks; k < p->k; k += deepest, at++) {
             const isize depth = min(deepest, p->k - k);
-            real *copy = scratch->copies[at % KEPT_COPIES];
-            matrix a = {copy, SPARSE_DEPTH, 1};
-            if (in_place) {
-                a = block_of_a(p, first_row + top, rows, k, depth, NULL);
-            } else if (takes_place(scratch->copied + at % KEPT_COPIES, at)) {
-                const matrix from = flipped ? transposed(from_corner(p->b, k, first_column + top))
-                                            : block_of_a(p, first_row + top, rows, k, depth,
-                                                         p->a_rows.index ? copy : scratch->a);
-                compact_block(from, rows, depth, SPARSE_DEPTH, copy);
-            }
+            const matrix a = sparse_rows(p, flipped, at, first + top, rows, k, depth, scratch);
             uint64_t *marks = scratch->nonzero[at % MOST_SPARSE_BLOCKS];
-            if (takes_place(scratch->marked + at % MOST_SPARSE_BLOCKS, at))
+            if (takes_place(scratch->marked, MOST_SPARSE_BLOCKS, at))
                 mark_nonzero(a, rows, depth, marks);
             const matrix b =
                 flipped ? transposed(block_of_a(p, first_row + left, columns, k, depth, scratch->b))
