@@ -133,6 +133,26 @@ def test_a_deep_narrow_layer_on_few_rows_or_split_along_its_depth(rows, dtype):
     assert_same_bits_at_any_thread_count(lambda: net.gradients(x, y)["0.weight"])
 
 
+@pytest.mark.parametrize("rows", [3, 18, 200])
+@pytest.mark.parametrize(
+    "widths", [(131, 119), (230, 2301)], ids=["middling", "many sparse blocks"]
+)
+def test_hidden_layers_that_update_their_own_weights(widths, rows, dtype):
+    first, second = widths
+    layers = [nn.Dense(first), nn.Tanh(), nn.Dense(second, l2=0.1), nn.ReLU(), nn.Dense(107)]
+    case, optimizer = Case((101,), rows, layers), nn.SGD(0.5, 0.9)
+    (x, y), oracle = case.data(case.network(dtype)), Oracle(case.network(dtype))
+    oracle.step(x, y, optimizer)
+
+    def trained():
+        net = case.network(dtype)
+        net.train_step(x, y, optimizer=optimizer)
+        return net.parameters
+
+    assert_gradients_close(trained(), oracle.parameters)
+    assert_same_bits_at_any_thread_count(lambda: tuple(trained().values()))
+
+
 @pytest.mark.parametrize("clip_norm", [None, 0.5])
 @pytest.mark.parametrize("rows", [1, 2, 5, 8, 16])
 def test_dense_layers_go_back_through_a_few_rows_at_once(rows, clip_norm, dtype):

@@ -79,7 +79,8 @@ def _is_large(buffer: Buffer) -> bool:
 
 
 def _too_few_rows(step: Step, rows: int) -> bool:
-    return rows < FEW_ROWS and step.work * rows >= 2 * LEAST_TASK_WORK
+    """Whether each of a few rows is worth splitting. If not, it had better stay on one core."""
+    return rows < FEW_ROWS and step.work >= 2 * LEAST_TASK_WORK
 
 
 def _needs_own_stage(step: Step, rows: int) -> bool:
