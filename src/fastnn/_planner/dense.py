@@ -6,9 +6,10 @@ from .._kernels import isa
 from .products import bias_gradient, is_live, packed, product_work
 from .program import Program, Tensor, Weight
 from .rows import where_they_lie
-from .schedule import PASSED_WEIGHT_BYTES, RESIDENT_WEIGHT_BYTES, is_light
+from .schedule import RESIDENT_WEIGHT_BYTES, is_light
 from .steps import MOVE_WORK, Buffer, Role, Step
 
+PASSED_WEIGHT_BYTES = 48 << 10  # more trained weights are dear to pass between cores each step
 MOST_DEPTH_SHARES = 4
 MOST_BAND_VECTORS = 512  # along a line in few_rows.c, so that sums do not drift and a band fits
 MOST_IN_PLACE_OUTPUTS = 128  # more repay gathering the shuffled rows first
@@ -26,7 +27,7 @@ def dense(
     inputs = x.size
     lines, width = (outputs, inputs) if flipped else (inputs, outputs)
     work, sizes = product_work(inputs, outputs), {"inputs": lines, "outputs": width}
-    small = weight.value.size <= (PASSED_WEIGHT_BYTES if weight.gradient else RESIDENT_WEIGHT_BYTES)
+    small = _is_small(program, weight, width)
     few = not flipped and _has_few_rows(program, outputs, small)
     deep = not (small or flipped) and outputs <= MOST_IN_PLACE_OUTPUTS
     in_place = weight.gradient and deep and not few
@@ -70,7 +71,7 @@ def dense(
 
     def backward_at_once(dy: Buffer) -> None:
         x.gated = x.rectified and x.needs_gradient
-        program.add(
+        step = program.add(
             "dense_backward",
             Role.BARRIER,
             (1 + x.needs_gradient) * work * program.batch_size,
@@ -83,6 +84,7 @@ def dense(
             dweight=weight.gradient,
             dbias=bias.gradient if bias else None,
         )
+        step.may_update = not small
 
     def backward(dy: Buffer) -> None:
         if x.needs_gradient:
@@ -91,7 +93,7 @@ def dense(
         if weight.gradient:
             options = sizes | {"skip_zeros": True}
             factors = {"x": dy, "dy": x.buffer} if flipped else source | {"dy": dy}
-            program.add(
+            step = program.add(
                 "dense_weight_gradient",
                 Role.SUM,
                 work,
@@ -100,6 +102,7 @@ def dense(
                 dweight=weight.gradient,
                 **factors,
             )
+            step.may_update = not small
         bias_gradient(program, dy, 1, outputs, bias)
 
     step = multiply(False, y=program.rows(outputs), bias=bias.value if bias else None, **source)
@@ -107,6 +110,14 @@ def dense(
     y = program.result(step, (outputs,), back if is_live(x, weight, bias) else None)
     y.product = None if flipped else (weight.value, outputs)
     return y
+
+
+def _is_small(program: Program, weight: Weight, width: int) -> bool:
+    """Whether every thread had better read all these weights, and keep to its own rows."""
+    # After a convolution the rows are dearer to part with, and a narrow layer has quicker methods.
+    convolved = any(step.positions > 1 for step in program.steps)
+    passed = weight.gradient and not (convolved or isa.narrow(width, program.itemsize))
+    return weight.value.size <= (PASSED_WEIGHT_BYTES if passed else RESIDENT_WEIGHT_BYTES)
 
 
 def _depth_shares(depth: int, rows: int, updated: bool) -> int:

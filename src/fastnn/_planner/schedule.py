@@ -12,7 +12,6 @@ from .steps import MOVE_WORK, Buffer, Per, Role, Stage, Step
 BLOCK_BYTES = 256 << 10  # of the rows that a thread has in hand: half of a small L2
 MOST_BLOCK_ROWS = 192
 RESIDENT_WEIGHT_BYTES = 192 << 10  # more than this does not stay in L2 beside the rows
-PASSED_WEIGHT_BYTES = 48 << 10  # more trained weights are too dear to pass between cores each step
 AMPLE_POSITIONS = 32  # a weight used so often for one row is worth fetching for that row
 FEW_ROWS = 8
 AMPLE_SHARES = 32

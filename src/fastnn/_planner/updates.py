@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .program import Program
-from .schedule import PASSED_WEIGHT_BYTES, sums_in_one_piece
+from .schedule import sums_in_one_piece
 from .steps import CLOCK, MOVE_WORK, Buffer, Per, Role, Step
 
 
@@ -55,8 +55,7 @@ def update(
     ]
     for (offset, length), (step, *others) in writers.items():
         decay = options["decay"] + program.decays.get(offset, 0)
-        large = length > PASSED_WEIGHT_BYTES
-        if large and not (clipped or others) and _can_update(program, step, offset):
+        if step.may_update and not (clipped or others) and _can_update(program, step, offset):
             step.operands |= operands(offset, length)
             step.options |= options | {"decay": decay}
             rows = program.batch_size if step.role is Role.SUM else 1
@@ -70,9 +69,9 @@ def update(
 
 def _can_update(program: Program, step: Step, offset: int) -> bool:
     """Whether the step can itself update the weights at this offset."""
-    if step.kernel == "dense_weight_gradient":
+    if step.role is Role.SUM:
         return sums_in_one_piece(step, program.batch_size, program.itemsize)
-    return step.kernel == "dense_backward" and step.operands["dweight"].offset == offset
+    return step.operands["dweight"].offset == offset
 
 
 def _joined(spans: list[tuple[int, int, float]]) -> list[tuple[int, int, float]]:
