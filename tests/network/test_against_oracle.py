@@ -133,9 +133,11 @@ def test_a_deep_narrow_layer_on_few_rows_or_split_along_its_depth(rows, dtype):
     assert_same_bits_at_any_thread_count(lambda: net.gradients(x, y)["0.weight"])
 
 
-@pytest.mark.parametrize("rows", [3, 18, 200])
+@pytest.mark.parametrize("rows", [3, 18, 110, 200])
 @pytest.mark.parametrize(
-    "widths", [(131, 119), (230, 2301)], ids=["middling", "many sparse blocks"]
+    "widths",
+    [(131, 119), (230, 2301), (1000, 13)],
+    ids=["middling", "many sparse blocks", "nearly worth halving"],
 )
 def test_hidden_layers_that_update_their_own_weights(widths, rows, dtype):
     first, second = widths

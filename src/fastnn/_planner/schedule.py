@@ -94,11 +94,13 @@ def _suits_slabs(step: Step, rows: int) -> bool:
     """Whether a slab for each share is less to move than the whole batch's operands."""
     slab_bytes = step.operands["dweight"].size * min(rows, AMPLE_SHARES)
     return slab_bytes <= rows * _row_bytes(step) and not (
-        step.whole_batch or _too_few_rows(step, rows)
+        step.whole_batch or step.in_one_piece or _too_few_rows(step, rows)
     )
 
 
 def _shares_of_sum(step: Step, rows: int, itemsize: int) -> int:
+    if step.in_one_piece:
+        return 1
     size = step.operands["dweight"].size
     # Where the rows far outweigh the result, halves let threads read what they themselves wrote.
     halved = 8 * size <= rows * _row_bytes(step) and step.work * rows >= 4 * SHARE_WORK

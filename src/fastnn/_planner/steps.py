@@ -68,6 +68,7 @@ class Step:
     whole_batch: bool = False  # too dear to repeat for every block of rows
     shares: int = 1  # of a step over rows that splits its own sums, and so needs its own stage
     may_update: bool = False  # a gradient that is large enough to be used while in the cache
+    in_one_piece: bool = False  # a sum that does update its weights, and so must never have slabs
     merger: str = "sum_slabs"  # the kernel that combines a sum's slabs
     seldom_read: str = ""  # an operand that takes no room in the cache
 

@@ -56,6 +56,7 @@ def update(
     for (offset, length), (step, *others) in writers.items():
         decay = options["decay"] + program.decays.get(offset, 0)
         if step.may_update and not (clipped or others) and _can_update(program, step, offset):
+            step.in_one_piece = True
             step.operands |= operands(offset, length)
             step.options |= options | {"decay": decay}
             rows = program.batch_size if step.role is Role.SUM else 1
