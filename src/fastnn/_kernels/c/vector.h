@@ -33,7 +33,6 @@ enum { LANES = VECTOR_BYTES / REAL_BYTES, CACHE_LINE = 64 };
 
 typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef whole ivec __attribute__((vector_size(VECTOR_BYTES))); /* also what comparisons give */
-typedef BY_TYPE(uint32_t, uint64_t) uvec __attribute__((vector_size(VECTOR_BYTES)));
 typedef real unaligned_vec __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
 
 #if defined(__AVX512F__) && VECTOR_BYTES == 64
