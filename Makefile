@@ -16,7 +16,9 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 QUICK_CHECKS := --param=asan-instrumentation-with-call-threshold=0 \
 	-fno-sanitize=null,pointer-overflow,object-size -fno-sanitize-address-use-after-scope
 # Below -O2 a tile's sums stay in memory, and checking them makes products thirty times slower.
-sanitized_ENV := CC=gcc CFLAGS="$(SANITIZERS) $(QUICK_CHECKS)" KERNEL_CFLAGS="-O2 -g1"
+# Kernels that this CPU cannot run are not worth compiling.
+sanitized_ENV := CC=gcc CFLAGS="$(SANITIZERS) $(QUICK_CHECKS)" KERNEL_CFLAGS="-O2 -g1" \
+	MODULE_CFLAGS="-O0 $$(grep -qs avx512f /proc/cpuinfo || echo -DWITHOUT_AVX512)"
 gcc_ENV := CC=gcc CFLAGS="-Wall -Werror"
 clang_ENV := CC=clang CFLAGS="-Wall -Werror"
 ARM_ROOT := $(abspath build/arm-root)

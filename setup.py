@@ -18,12 +18,15 @@ C_SOURCES = sorted(str(path) for path in (KERNELS / "c").iterdir())
 # Contraction is off because the kernels ask for each fused multiply-add by name.
 KERNEL_FLAGS = ["-O3", "-g0", "-std=gnu11", "-ffp-contract=off", "-fno-math-errno"]
 KERNEL_FLAGS += ["-fvisibility=hidden", "-Wall", "-Wextra"]
-KERNEL_FLAGS += shlex.split(os.environ.get("KERNEL_CFLAGS", ""))  # CFLAGS come too early to win
+# CFLAGS come too early to win over these.
+KERNEL_FLAGS += shlex.split(os.environ.get("KERNEL_CFLAGS", ""))
+MODULE_FLAGS = ["-O2", "-g0", *shlex.split(os.environ.get("MODULE_CFLAGS", ""))]
 INSTRUCTION_SETS = {"baseline": ["-DVECTOR_BYTES=16"]}
 if "x86_64" in sysconfig.get_platform():
     INSTRUCTION_SETS["avx2"] = ["-DVECTOR_BYTES=32", "-mavx2", "-mfma", "-mbmi", "-mprfchw"]
-    INSTRUCTION_SETS["avx512"] = ["-DVECTOR_BYTES=64", "-mfma", "-mbmi", "-mprfchw"]
-    INSTRUCTION_SETS["avx512"] += [f"-mavx512{part}" for part in ("f", "dq", "bw", "vl")]
+    if "-DWITHOUT_AVX512" not in MODULE_FLAGS:  # see cpu.h
+        INSTRUCTION_SETS["avx512"] = ["-DVECTOR_BYTES=64", "-mfma", "-mbmi", "-mprfchw"]
+        INSTRUCTION_SETS["avx512"] += [f"-mavx512{part}" for part in ("f", "dq", "bw", "vl")]
 
 # Apple's Clang has no OpenMP runtime of its own; CFLAGS and LDFLAGS must lead to libomp.
 OPENMP_COMPILE = ["-Xpreprocessor", "-fopenmp"] if sys.platform == "darwin" else ["-fopenmp"]
@@ -58,7 +61,7 @@ def cython_module(source: Path) -> Extension:
         depends=C_SOURCES,
         include_dirs=[str(KERNELS / "c"), numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_23_API_VERSION")],
-        extra_compile_args=["-O2", "-g0", *(OPENMP_COMPILE if threaded else [])],
+        extra_compile_args=MODULE_FLAGS + (OPENMP_COMPILE if threaded else []),
         extra_link_args=OPENMP_LINK if threaded else [],
     )
 

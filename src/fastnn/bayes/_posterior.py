@@ -81,7 +81,9 @@ class LogisticPosterior:
     @property
     def std(self) -> Array:
         shared = self._prior.shared_deviation().repeat(len(self._prior.mean))
-        return np.asarray(np.sqrt(np.einsum("ij,ij->j", *[self._public_root()] * 2) + shared**2))
+        root = self._public_root()
+        variance: Array = np.einsum("ij,ij->j", root, root) + shared**2
+        return variance**0.5
 
     @property
     def coef_std(self) -> Array:

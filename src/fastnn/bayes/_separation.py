@@ -35,7 +35,8 @@ def check_separation(
         )
         if _separates(data, direction):
             columns = len(basis.center)
-            sizes = np.abs(direction[:, :columns] / basis.scale[:columns]).max(axis=0)
+            scaled: Array = direction[:, :columns] / basis.scale[:columns]
+            sizes = abs(scaled).max(axis=0)
             names = [data.columns.names[i] for i in np.flatnonzero(sizes > 1e-3 * sizes.max())]
             raise ValueError(
                 f"Perfect separation: the columns {names[:12]}{' and more' * (len(names) > 12)} "

@@ -18,10 +18,12 @@ static inline int list_instruction_sets(instruction_set *sets) {
     __builtin_cpu_init();
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
         __builtin_cpu_supports("bmi")) {
+#if !defined(WITHOUT_AVX512)
         if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
             __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
             sets[count++] = (instruction_set){"avx512", &avx512_float32, &avx512_float64};
         }
+#endif
         sets[count++] = (instruction_set){"avx2", &avx2_float32, &avx2_float64};
     }
 #endif
