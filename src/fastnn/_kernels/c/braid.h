@@ -98,7 +98,7 @@ INLINE void multiply_braids_of(const int width, const product *p, range rows,
             FOR_UNROLLED (int i = 0; i < MAX_ROWS; i++) a[i] = p->a + scratch->a_rows[row + i];
             tile_sums sums;
             sum_braids(width, a, &terms, sums);
-            store_tile(MAX_ROWS, 1, &s, scratch->c_rows + row, 0, sums);
+            store_tile(MAX_ROWS, 1, &s, scratch->c_rows + row, 0, s.columns, sums);
         }
     }
 }

@@ -39,8 +39,9 @@ static void multiply_upper_block(block s, isize top) {
  * sums update their weights at once. The block starts at `top`, and C's rows are n long. */
 static void multiply_in_turns(block s, lookahead *ahead, const update_rule *rule, isize top,
                               isize n) {
-    /* A turn takes four cache lines of each row. */
-    enum { SPAN = 4 * CACHE_LINE / REAL_BYTES / PANEL, WIDTH = SPAN * PANEL + LANES };
+    /* Of each row, a turn takes a few lines, or runs that the CPU's own prefetching can follow. */
+    enum { LINES = LOOKS_AHEAD ? 4 : 32 };
+    enum { SPAN = LINES * CACHE_LINE / REAL_BYTES / PANEL, WIDTH = SPAN * PANEL + LANES };
     static const isize HELD_ROWS[MAX_ROWS] = {0,         WIDTH,     2 * WIDTH, 3 * WIDTH,
                                               4 * WIDTH, 5 * WIDTH, 6 * WIDTH, 7 * WIDTH};
     _Alignas(vec) real held[MAX_ROWS * WIDTH];
@@ -49,7 +50,7 @@ static void multiply_in_turns(block s, lookahead *ahead, const update_rule *rule
     const real *b = s.b;
     const char *wanted[DEPTH_BLOCK];
     s.wanted = wanted;
-    if (hold) s.c = held, s.c_rows = HELD_ROWS;
+    if (hold) s.c = held, s.c_rows = HELD_ROWS, s.c_is_near = true;
     for (isize row = top, rows; row < top + s.rows; row += rows) {
         rows = next_rows(top + s.rows - row, tile_rows(vectors));
         for (isize panel = 0; panel < panels; panel += s.panels) {
@@ -58,7 +59,7 @@ static void multiply_in_turns(block s, lookahead *ahead, const update_rule *rule
             s.b = b + panel * s.b_panel, s.first_column = hold ? 0 : column;
             const bool fetching = LOOKS_AHEAD && vectors == PANEL_VECTORS && ahead->count;
             take_turn(ahead, wanted, fetching ? s.depth : 0);
-            (fetching ? FETCHING_TILES[rows - 1] : tile_for(rows, vectors))(&s, 0);
+            tile_for(rows, vectors, fetching ? FETCHING : kind_for(&s))(&s, 0);
             if (!rule) continue;
             const real *sums = s.c + s.c_rows[0] + s.first_column;
             update_cell(rule,
@@ -147,7 +148,8 @@ static void multiply_panels(const product *p, range rows, range panels, multiply
                 block s;
                 s.rows = min(ROW_BLOCK, bottom - row), s.depth = b.depth;
                 s.a = p->a, s.a_rows = scratch->a_rows, s.a_depth = scratch->a_depth;
-                s.a_is_run = is_even(&p->a_depth) && p->a_depth.inner_step == 1;
+                s.a_step = is_even(&p->a_depth) ? p->a_depth.inner_step : 0;
+                s.c_is_near = p->in_cache || p->m * p->n <= B_BLOCK / 4;
                 s.c = p->c, s.c_rows = scratch->c_rows, s.then = epilogue_at(p, b.k, b.depth);
                 list_offsets(&p->a_rows, row, s.rows, scratch->a_rows);
                 list_offsets(&p->c_rows, row, s.rows, scratch->c_rows);
@@ -163,26 +165,37 @@ static void multiply_panels(const product *p, range rows, range panels, multiply
     }
 }
 
-/* Whether C is narrow and A's rows are neighbours, so that Cᵀ = Bᵀ·Aᵀ would fill the vectors. */
+/* Whether Cᵀ = Bᵀ·Aᵀ is quicker. It fills the vectors if C is narrow and A's rows are neighbours,
+ * and it spares transposing a B that is much larger than A and C. */
 INLINE bool suits_flipping(const product *p) {
     const bool plain = !p->packed && !p->then.bias && !p->then.rectify && !p->then.gate &&
                        is_even(&p->a_rows) && is_even(&p->a_depth) && is_even(&p->c_rows);
-    return plain && p->a_rows.inner_step == 1 && is_narrow(p->n, LANES) &&
-           p->m > (4 * p->n <= LANES ? 2 * LANES : 4 * PANEL) && p->k >= LANES;
+    if (!plain) return false;
+    if (is_narrow(p->n, LANES))
+        return p->a_rows.inner_step == 1 && p->k >= LANES &&
+               p->m > (4 * p->n <= LANES ? 2 * LANES : 4 * PANEL);
+    const bool fills_vectors = 8 * (-p->m & (LANES - 1)) < p->m;
+    const isize b_size = p->k * p->n;
+    return p->b.row_step == 1 && b_size >= 128 * 128 && b_size > 2 * p->m * (p->k + p->n) &&
+           fills_vectors && !p->fetch_b;
 }
 
-static void multiply_flipped(const product *p, range rows, multiply_scratch *scratch) {
-    const isize c_step = p->c_rows.inner_step, a_step = p->a_depth.inner_step;
-    const isize span = even_block(rows.end - rows.begin, FLIPPED_ROWS);
-    for (isize top = rows.begin; top < rows.end; top += span) {
-        const isize count = min(span, rows.end - top);
-        const matrix a_transposed = {p->a + top + p->a_skip * a_step, a_step, 1};
-        product flipped =
-            plain_product(p->n, p->k, count, transposed(p->b), a_transposed, scratch->flipped_c);
-        flipped.stream_b = true;
-        multiply_panels(&flipped, (range){0, p->n}, (range){0, count_panels(count)}, scratch);
-        store_transposed(scratch->flipped_c, p->n, count, count, p->c + top * c_step, c_step,
-                         p->then.accumulate);
+static void multiply_flipped(const product *p, piece own, multiply_scratch *scratch) {
+    const isize c_step = p->c_rows.inner_step;
+    const matrix a = {p->a, p->a_rows.inner_step, p->a_depth.inner_step};
+    const isize span = even_block(own.rows.end - own.rows.begin, FLIPPED_ROWS);
+    const isize width = even_block(own.columns.end - own.columns.begin, FLIPPED_BLOCK / span);
+    for (isize top = own.rows.begin; top < own.rows.end; top += span) {
+        for (isize left = own.columns.begin; left < own.columns.end; left += width) {
+            const isize m = min(span, own.rows.end - top), n = min(width, own.columns.end - left);
+            product flipped =
+                plain_product(n, p->k, m, transposed(from_corner(p->b, 0, left)),
+                              transposed(from_corner(a, top, p->a_skip)), scratch->flipped_c);
+            flipped.stream_b = is_narrow(p->n, LANES);
+            multiply_panels(&flipped, (range){0, n}, (range){0, count_panels(m)}, scratch);
+            store_transposed(scratch->flipped_c, n, m, m, p->c + top * c_step + left, c_step,
+                             p->then.accumulate);
+        }
     }
 }
 
@@ -200,7 +213,7 @@ static void multiply(const product *p, isize part, isize parts, void *scratch) {
     } else if (braid_width(p) > 1) {
         multiply_by_braids(p, rows, scratch);
     } else if (suits_flipping(p)) {
-        multiply_flipped(p, rows, scratch);
+        multiply_flipped(p, own, scratch);
     } else {
         multiply_panels(p, rows, own.panels, scratch);
     }

@@ -145,5 +145,5 @@ static void pack_strips(const block *s, real *to) {
 static void select_strips(block *s, const real *strips, isize *rows, isize *depth) {
     for (isize i = 0; i < s->rows; i++) rows[i] = i / LANES * strip_size(s->depth) + i % LANES;
     for (isize k = 0; k < s->depth; k++) depth[k] = k * LANES;
-    s->a = strips, s->a_rows = rows, s->a_depth = depth, s->a_is_run = false;
+    s->a = strips, s->a_rows = rows, s->a_depth = depth, s->a_step = LANES;
 }

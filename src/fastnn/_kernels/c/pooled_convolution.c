@@ -6,36 +6,45 @@
 #include "multiply.h"
 #include "window.h"
 
-/* Like sum_tile, when only the upper half of the last vector has columns of its own: two rows then
- * share that vector. The lower half of its sums is left as rubbish. */
-INLINE void sum_halved_tile(const int rows, const int vectors, const block *s,
-                            const real *a[MAX_ROWS], tile_sums sums) {
+/* Like add_products for a packed B, when only the upper half of the last vector has columns of its
+ * own: two rows then share that vector, in the second one's sum. */
+INLINE void add_halved_products(const int rows, const int vectors, const real *a[MAX_ROWS], isize k,
+                                const real *b, tile_sums sums) {
     const int last = vectors - 1;
-    const ivec lane = lane_numbers();
+    vec right[MAX_VECTORS];
+    FOR_UNROLLED (int j = 0; j < last; j++) right[j] = load(b + j * LANES);
+    right[last] = load_repeated(b + last * LANES + LANES / 2, LANES / 2);
+    FOR_UNROLLED (int i = 0; i < rows; i += 2) {
+        const vec even = splat(a[i][k]), odd = splat(a[i + 1][k]);
+        FOR_UNROLLED (int j = 0; j < last; j++) {
+            sums[i][j] = mul_add(even, right[j], sums[i][j]);
+            sums[i + 1][j] = mul_add(odd, right[j], sums[i + 1][j]);
+        }
+        sums[i + 1][last] = mul_add(join_halves(even, odd), right[last], sums[i + 1][last]);
+    }
+}
+
+/* Like sum_tile for a packed B. If `halved`, the lower half of the last sums is left as rubbish. */
+INLINE void sum_windows_tile(const int rows, const int vectors, const bool halved, const block *s,
+                             const real *a[MAX_ROWS], tile_sums sums) {
+    const int last = vectors - 1;
     EACH_SUM (i, j) sums[i][j] = (vec){0};
     EACH_ROW (i) PIN(a[i]);
     const real *b = s->b;
     FOR_IN_FOURS (const isize *k = s->a_depth, *end = k + s->depth; k < end;
                   k++, b += vectors * LANES) {
-        vec right[MAX_VECTORS];
-        FOR_UNROLLED (int j = 0; j < last; j++) right[j] = load(b + j * LANES);
-        right[last] = load_repeated(b + last * LANES + LANES / 2, LANES / 2);
-        FOR_UNROLLED (int i = 0; i < rows; i += 2) {
-            const vec even = splat(a[i][*k]), odd = splat(a[i + 1][*k]);
-            FOR_UNROLLED (int j = 0; j < last; j++) {
-                sums[i][j] = mul_add(even, right[j], sums[i][j]);
-                sums[i + 1][j] = mul_add(odd, right[j], sums[i + 1][j]);
-            }
-            sums[i + 1][last] = mul_add(join_halves(even, odd), right[last], sums[i + 1][last]);
-        }
+        if (halved) add_halved_products(rows, vectors, a, *k, b, sums);
+        else add_products(rows, vectors, a, *k, b, last * LANES, sums);
     }
+    if (!halved) return;
     FOR_UNROLLED (int i = 0; i < rows; i += 2)
-        sums[i][last] = shuffle(sums[i + 1][last], sums[i + 1][last], lane ^ LANES / 2);
+        sums[i][last] = shuffle(sums[i + 1][last], sums[i + 1][last], lane_numbers() ^ LANES / 2);
 }
 
 /* Pools one panel of a block whose rows are windows, before the sums leave the registers. */
-INLINE void pool_panel(const int vectors, const bool halved, const bool indexed, const block *s,
+INLINE void pool_panel(const int vectors, const bool halved, const bool indexed, block copy,
                        isize right, isize down, real *index) {
+    const block *s = &copy; /* which the stores cannot change */
     const int windows = tile_rows(vectors) / 4;
     const isize count = vectors == 1 ? s->columns : LANES, last = s->columns - LANES;
     const vec floor = splat(s->then.rectify ? 0 : NAN); /* nothing is below NaN */
@@ -52,8 +61,7 @@ INLINE void pool_panel(const int vectors, const bool halved, const bool indexed,
                    i / 2 % 2 * down;
         }
         tile_sums sums;
-        if (halved) sum_halved_tile(4 * windows, vectors, s, a, sums);
-        else sum_tile(4 * windows, vectors, s, a, s->b, NULL, sums);
+        sum_windows_tile(4 * windows, vectors, halved, s, a, sums);
         FOR_UNROLLED (int i = 0; i < 4 * windows; i += 4) {
             const isize row = s->first_column + s->c_rows[min(first + i / 4, s->rows - 1)];
             real *y = s->c + row;
@@ -77,10 +85,10 @@ static __attribute__((noinline)) void pool_block(const block *s, isize right, is
     FOR_UNROLLED (int vectors = 1; vectors <= MAX_VECTORS; vectors++) {
         if (s->b_depth != vectors * LANES) continue;
         const bool halved = vectors > 1 && s->b_depth - s->columns >= LANES / 2;
-        if (index && halved) pool_panel(vectors, true, true, s, right, down, index);
-        else if (index) pool_panel(vectors, false, true, s, right, down, index);
-        else if (halved) pool_panel(vectors, true, false, s, right, down, NULL);
-        else pool_panel(vectors, false, false, s, right, down, NULL);
+        if (index && halved) pool_panel(vectors, true, true, *s, right, down, index);
+        else if (index) pool_panel(vectors, false, true, *s, right, down, index);
+        else if (halved) pool_panel(vectors, true, false, *s, right, down, NULL);
+        else pool_panel(vectors, false, false, *s, right, down, NULL);
     }
 }
 

@@ -33,12 +33,13 @@ enum {
     A_BLOCK = 6 * ROW_BLOCK * (STRIP_DEPTH + 4),
     DOT_DEPTH = 4096 / REAL_BYTES,
     FLIPPED_ROWS = 8192 / REAL_BYTES,
+    FLIPPED_BLOCK = 2 * LANES * FLIPPED_ROWS,
 };
 
 typedef struct {
     _Alignas(vec) real b[B_BLOCK + DEPTH_BLOCK * LANES];
     real a[A_BLOCK];
-    real flipped_c[2 * LANES * FLIPPED_ROWS];
+    real flipped_c[FLIPPED_BLOCK];
     isize a_depth[DEPTH_BLOCK], a_rows[ROW_BLOCK], c_rows[ROW_BLOCK];
     isize strip_depth[DEPTH_BLOCK], strip_rows[ROW_BLOCK];
 } multiply_scratch;

@@ -49,7 +49,7 @@ INLINE void multiply_strands_of(const int vectors, const product *p, const block
             sum_strands(vectors, s, a + k, s->b + (p->a_skip + k) * s->b_depth,
                         min(DEPTH_BLOCK, p->k - k), count, totals);
         }
-        store_tile(1, vectors, s, &c_row, s->first_column, totals);
+        store_tile(1, vectors, s, &c_row, s->first_column, s->columns, totals);
     }
 }
 

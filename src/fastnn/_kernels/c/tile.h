@@ -53,14 +53,25 @@ typedef struct {
     isize first_column, columns; /* `columns` in each panel */
     const real *a;               /* A[i][k] = a[a_rows[i] + a_depth[k]] */
     const isize *a_rows, *a_depth;
-    bool a_is_run; /* if set, a_depth[k] = a_depth[0] + k */
+    isize a_step; /* unless 0, a_depth[k] = a_depth[0] + k·a_step */
     const real *b;
     isize b_depth, b_panel, b_last; /* steps to the next row, panel, and a row's last vector */
     real *c;                        /* C[i][j] = c[c_rows[i] + j] */
     const isize *c_rows;
+    bool c_is_near; /* in the cache, and so not worth asking for */
     epilogue then;
     const char **wanted; /* a cache line to ask for at each step of the depth, in a fetching tile */
 } block;
+
+/* What a tile knows of its block beforehand. Each thing that it need not look up spares it
+ * instructions, and where another thread shares the core, issuing those is the limit. */
+typedef enum {
+    ANY_PANELS,
+    FETCHING,    /* it asks for the `wanted` lines as it goes: all at once, they would stall */
+    FULL_PANELS, /* they are PANEL wide */
+    EVEN_DEPTH,  /* and A has an `a_step` */
+    PACKED_RUN,  /* and that is 1, and B is packed */
+} tile_kind;
 
 typedef vec tile_sums[MAX_ROWS][MAX_VECTORS];
 
@@ -82,35 +93,38 @@ INLINE void add_products(const int rows, const int vectors, const real *a[MAX_RO
     EACH_SUM (i, j) sums[i][j] = mul_add(splat(a[i][k]), right[j], sums[i][j]);
 }
 
-/* The products of the rows that start at `a` with the panel at `b`, over the block's depth.
- *
- * The tallest tiles, which do most of the work, spare what instructions they can: where another
- * thread shares the core, issuing them is the limit. */
-INLINE void sum_tile(const int rows, const int vectors, const block *s, const real *a[MAX_ROWS],
-                     const real *b, const char **wanted, tile_sums sums) {
+/* The products of the rows that start at `a` with the panel at `b`, over the block's depth. */
+INLINE void sum_tile(const int rows, const int vectors, const tile_kind kind, const block *s,
+                     const real *a[MAX_ROWS], const real *b, tile_sums sums) {
     EACH_SUM (i, j) sums[i][j] = (vec){0};
-    EACH_ROW (i) PIN(a[i]);
-    const isize b_depth = s->b_depth, b_last = s->b_last, width = vectors * LANES;
+    const isize b_depth = kind == PACKED_RUN ? PANEL : s->b_depth;
+    const isize b_last = kind >= FULL_PANELS ? PANEL - LANES : s->b_last;
     const isize *k = s->a_depth, *end = k + s->depth;
-    if (rows < tile_rows(vectors) || wanted) {
-        for (; k < end; k++, b += b_depth) {
-            if (wanted) __builtin_prefetch(*wanted++, 0, 2);
-            add_products(rows, vectors, a, *k, b, b_last, sums);
+    if (kind == PACKED_RUN) {
+        FOR_IN_FOURS (isize at = *k, stop = at + s->depth; at != stop; at++, b += b_depth)
+            add_products(rows, vectors, a, at, b, b_last, sums);
+    } else if (kind == EVEN_DEPTH) {
+        const isize step = s->a_step;
+        FOR_IN_FOURS (isize at = *k, left = s->depth; left; left--, at += step, b += b_depth) {
+            PIN(at);
+            add_products(rows, vectors, a, at, b, b_last, sums);
         }
-    } else if (s->a_is_run && b_depth == width && b_last == width - LANES) {
-        FOR_IN_FOURS (isize at = *k, stop = at + s->depth; at < stop; at++, b += width)
-            add_products(rows, vectors, a, at, b, width - LANES, sums);
-    } else {
+    } else if (kind == FULL_PANELS || (kind == ANY_PANELS && rows == tile_rows(vectors))) {
         FOR_IN_FOURS (; k < end; k++, b += b_depth)
             add_products(rows, vectors, a, *k, b, b_last, sums);
+    } else {
+        for (const char **wanted = s->wanted; k < end; k++, b += b_depth) {
+            if (kind == FETCHING) __builtin_prefetch(*wanted++, 0, 2);
+            add_products(rows, vectors, a, *k, b, b_last, sums);
+        }
     }
 }
 
 /* Takes finished sums through the epilogue, into the rows that start at `c_rows`. */
 INLINE void store_tile(const int rows, const int vectors, const block *s, const isize *c_rows,
-                       isize column, vec (*sums)[MAX_VECTORS]) {
+                       isize column, isize columns, vec (*sums)[MAX_VECTORS]) {
     const epilogue *then = &s->then;
-    const isize last = s->columns - LANES, count = vectors == 1 ? s->columns : LANES;
+    const isize last = columns - LANES, count = vectors == 1 ? columns : LANES;
     real *c = s->c + column;
 #define AT(i, j) (c_rows[i] + vector_start(j, vectors, last))
     if (then->accumulate)
@@ -149,15 +163,18 @@ INLINE void wide_tile(const int height, const int panels, const block *s, const 
     }
     FOR_UNROLLED (int i = 0; i < panels; i++) {
         store_tile(height, vectors, s, s->c_rows + row, s->first_column + (first + i) * PANEL,
-                   sums + i * height);
+                   s->columns, sums + i * height);
     }
 }
 
 /* Some rows of the block, across all its panels. */
-INLINE void tile(const int rows, const int vectors, const bool fetching, const block *s,
+INLINE void tile(const int rows, const int vectors, const tile_kind kind, const block *s,
                  isize row) {
     const real *a[MAX_ROWS];
-    EACH_ROW (i) a[i] = s->a + s->a_rows[row + i];
+    EACH_ROW (i) {
+        a[i] = s->a + s->a_rows[row + i];
+        PIN(a[i]);
+    }
     isize panel = 0;
     if (rows * vectors <= 4 && vectors == PANEL_VECTORS) {
         FOR_UNROLLED (int panels = 4 / rows; panels > 1; panels--) {
@@ -167,47 +184,56 @@ INLINE void tile(const int rows, const int vectors, const bool fetching, const b
     }
     for (; panel < s->panels; panel++) {
         PIN(s);
-        const real *row_ends = s->c + s->first_column + panel * PANEL + s->columns - 1;
-        EACH_ROW (i) __builtin_prefetch(row_ends + s->c_rows[row + i], 1);
-        if (s->depth > LONG_DEPTH)
-            EACH_SUM (i, j)
-                __builtin_prefetch(row_ends + s->c_rows[row + i] + 1 - (j + 1) * LANES, 1);
+        if (!s->c_is_near) {
+            const real *row_ends = s->c + s->first_column + panel * PANEL + s->columns - 1;
+            const isize *c_rows = s->c_rows + row;
+            PIN(c_rows);
+            EACH_ROW (i) __builtin_prefetch(row_ends + c_rows[i], 1);
+            if (s->depth > LONG_DEPTH)
+                EACH_SUM (i, j) __builtin_prefetch(row_ends + c_rows[i] + 1 - (j + 1) * LANES, 1);
+        }
         tile_sums sums;
-        sum_tile(rows, vectors, s, a, s->b + panel * s->b_panel, fetching ? s->wanted : NULL, sums);
+        sum_tile(rows, vectors, kind, s, a, s->b + panel * s->b_panel, sums);
         PIN(s);
-        store_tile(rows, vectors, s, s->c_rows + row, s->first_column + panel * PANEL, sums);
+        store_tile(rows, vectors, s, s->c_rows + row, s->first_column + panel * PANEL,
+                   kind >= FULL_PANELS ? PANEL : s->columns, sums);
     }
 }
 
 /* Each shape is a function of its own: inlined, the compiler spills A's pointers. */
 typedef void (*tile_function)(const block *, isize row);
 
-#define EACH_HEIGHT(X, v) X(1, v) X(2, v) X(3, v) X(4, v) X(5, v) X(6, v) X(7, v) X(8, v)
-#define EACH_SHAPE(X) \
-    EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4) EACH_HEIGHT(X, 5)
-#define DEFINE_TILE(rows, vectors)                                   \
-    static void tile_##rows##x##vectors(const block *s, isize row) { \
-        if (vectors <= MAX_VECTORS && rows <= tile_rows(vectors))    \
-            tile(rows, vectors, false, s, row);                      \
+enum { LEAST_TALL = 4 }; /* shorter tiles are rare, and make do with ANY_PANELS */
+
+#define EACH_HEIGHT(X, v, k) \
+    X(1, v, k) X(2, v, k) X(3, v, k) X(4, v, k) X(5, v, k) X(6, v, k) X(7, v, k) X(8, v, k)
+#define OF_WIDTH(X, vectors) EACH_HEIGHT(X, vectors, ANY_PANELS)
+#define OF_KIND(X, kind) EACH_HEIGHT(X, PANEL_VECTORS, kind)
+#define EACH_WIDTH(X) OF_WIDTH(X, 1) OF_WIDTH(X, 2) OF_WIDTH(X, 3) OF_WIDTH(X, 4) OF_WIDTH(X, 5)
+#define EACH_KIND(X) \
+    OF_KIND(X, FETCHING) OF_KIND(X, FULL_PANELS) OF_KIND(X, EVEN_DEPTH) OF_KIND(X, PACKED_RUN)
+#define DEFINE_TILE(rows, vectors, kind)                                      \
+    static void tile_##rows##x##vectors##_##kind(const block *s, isize row) { \
+        if (vectors <= MAX_VECTORS && rows <= tile_rows(vectors) &&           \
+            (kind < FULL_PANELS || rows >= LEAST_TALL))                       \
+            tile(rows, vectors, kind, s, row);                                \
     }
-#define LIST_TILE(rows, vectors) tile_##rows##x##vectors,
+#define LIST_TILE(rows, vectors, kind) tile_##rows##x##vectors##_##kind,
 
-EACH_SHAPE(DEFINE_TILE)
-static const tile_function TILES[] = {EACH_SHAPE(LIST_TILE)};
+EACH_WIDTH(DEFINE_TILE)
+EACH_KIND(DEFINE_TILE)
+static const tile_function BY_WIDTH[] = {EACH_WIDTH(LIST_TILE)}, BY_KIND[] = {EACH_KIND(LIST_TILE)};
 
-/* For full panels, the same tiles asking for the `wanted` lines. All at once, they would stall. */
-#define DEFINE_FETCHING(rows, vectors)                                     \
-    static void fetching_tile_##rows(const block *s, isize row) {          \
-        if (!s->wanted) __builtin_unreachable();                           \
-        if (rows <= tile_rows(vectors)) tile(rows, vectors, true, s, row); \
-    }
-#define LIST_FETCHING(rows, vectors) fetching_tile_##rows,
+INLINE tile_kind kind_for(const block *s) {
+    if (s->columns != PANEL || !s->depth) return ANY_PANELS;
+    if (!s->a_step) return FULL_PANELS;
+    return s->a_step == 1 && s->b_depth == PANEL ? PACKED_RUN : EVEN_DEPTH;
+}
 
-EACH_HEIGHT(DEFINE_FETCHING, PANEL_VECTORS)
-static const tile_function FETCHING_TILES[] = {EACH_HEIGHT(LIST_FETCHING, PANEL_VECTORS)};
-
-INLINE tile_function tile_for(isize rows, isize vectors) {
-    return TILES[(vectors - 1) * MAX_ROWS + rows - 1];
+INLINE tile_function tile_for(isize rows, isize vectors, tile_kind kind) {
+    if (kind == ANY_PANELS || (kind >= FULL_PANELS && rows < LEAST_TALL))
+        return BY_WIDTH[(vectors - 1) * MAX_ROWS + rows - 1];
+    return BY_KIND[(kind - FETCHING) * MAX_ROWS + rows - 1];
 }
 
 /* Two middling tiles at the end beat a full one and a thin one, which waits on latency. */
@@ -218,8 +244,9 @@ INLINE isize next_rows(isize left, isize most) {
 /* Covers the block with tiles. A's rows stay in L1 while B's panels stream past them. */
 static void multiply_block(const block *s) {
     const isize vectors = ceil_div(s->columns, LANES), most = tile_rows(vectors);
+    const tile_kind kind = kind_for(s);
     for (isize row = 0, rows; row < s->rows; row += rows) {
         rows = next_rows(s->rows - row, most);
-        tile_for(rows, vectors)(s, row);
+        tile_for(rows, vectors, kind)(s, row);
     }
 }

@@ -1,4 +1,4 @@
-/* 3×3 convolution at stride 1, ungrouped, in Winograd's domain: for float32, up to 512 channels.
+/* 3×3 convolution at stride 1, ungrouped, in Winograd's domain: for float32, up to MOST_CHANNELS.
  *
  * Shapes are as in convolution.c, but x is not padded. Results come in squares of 4×4 pixels. An
  * infinity or NaN would spread over its square, so any such result is worked out again directly. */
@@ -76,11 +76,7 @@ INLINE void to_points(line_transform transform, const int side, const images *a,
         EACH_VECTOR(c, count, channels.begin, channels.end, {
             if ((c - channels.begin) * REAL_BYTES % CACHE_LINE == 0)
                 fetch_new_pixels(&next, side, c);
-            vec points[POINTS];
-            grid from = square;
-            from.corner += c;
-            transform_square(transform, side, PATCH, from, count, points);
-            store_points(points, to + c - channels.begin, step);
+            store_points(transform, side, square, c, count, to + c - channels.begin, step);
         });
     }
 }
@@ -112,12 +108,8 @@ static void winograd_weights(const task *t) {
                         (range){panel, panel + 1}, taps + tap * room);
         }
         real *to = (real *)t->arrays.y + panel * PANEL * depth + top * width;
-        for (isize j = 0; j < rows * width; j += LANES) {
-            vec points[POINTS];
-            transform_square(weights_to_points, 3, PATCH, whole_grid(taps + j, 3, room), LANES,
-                             points);
-            store_points(points, to + j, step);
-        }
+        for (isize j = 0; j < rows * width; j += LANES)
+            store_points(weights_to_points, 3, whole_grid(taps, 3, room), j, LANES, to + j, step);
     }
 }
 
@@ -172,8 +164,8 @@ static void store_results(const correlation *c, range squares, range channels, c
                                 : square_of(&c->y, c->tiles, i, RESULTS);
         EACH_VECTOR(j, count, channels.begin, channels.end, {
             vec results[POINTS];
-            transform_square(points_to_results, PATCH, RESULTS,
-                             whole_grid(points + j - channels.begin, PATCH, step), count, results);
+            load_points(points_to_results, RESULTS, points, step, j - channels.begin, count,
+                        results);
             if (!all_finite(results, RESULTS * RESULTS))
                 correlate_directly(c, i, j, count, results);
             const vec bias = c->bias ? load_some(c->bias + j, count) : (vec){0};
@@ -190,7 +182,7 @@ static void store_results(const correlation *c, range squares, range channels, c
 }
 
 typedef struct {
-    isize a_rows[CHANNEL_BAND + LANES], a_depth[512], c_rows[CHANNEL_BAND + LANES];
+    isize a_rows[CHANNEL_BAND + LANES], a_depth[MOST_CHANNELS], c_rows[CHANNEL_BAND + LANES];
     _Alignas(64) real points[];
 } winograd_scratch;
 
@@ -209,7 +201,8 @@ static block point_block(winograd_scratch *scratch, isize rows, isize depth, isi
                    .depth = depth,
                    .a_rows = scratch->a_rows,
                    .a_depth = scratch->a_depth,
-                   .a_is_run = a_column == 1,
+                   .a_step = a_column,
+                   .c_is_near = true,
                    .c_rows = scratch->c_rows};
 }
 
@@ -328,9 +321,8 @@ static void add_band(const task *t, range squares, range inputs, range outputs) 
     for (isize i = inputs.begin; i < inputs.end; i++) {
         EACH_VECTOR(j, count, outputs.begin, outputs.end, {
             vec taps[POINTS];
-            const real *points = sums + (i - inputs.begin) * width + j - outputs.begin;
-            transform_square(points_to_weights, PATCH, 3, whole_grid(points, PATCH, step), count,
-                             taps);
+            const isize at = (i - inputs.begin) * width + j - outputs.begin;
+            load_points(points_to_weights, 3, sums, step, at, count, taps);
             if (!all_finite(taps, 9)) sum_directly(&x, &dy, squares, i, j, count, taps);
             for (isize tap = 0; tap < 9; tap++) {
                 real *to = (real *)t->arrays.dweight + (tap * o->inputs + i) * o->outputs + j;

@@ -6,7 +6,7 @@
 
 #include "vector_math.h"
 
-enum { PATCH = 6, RESULTS = 4, POINTS = PATCH * PATCH };
+enum { PATCH = 6, RESULTS = 4, POINTS = PATCH * PATCH, MOST_CHANNELS = 512 };
 
 typedef void line_transform(const vec *from, int from_step, vec *to, int to_step);
 
@@ -82,32 +82,49 @@ INLINE grid whole_grid(const real *base, isize side, isize step) {
 
 INLINE bool within(range r, isize i) { return r.begin <= i && i < r.end; }
 
-/* Transforms `count` lanes of a square of side `in` along both axes, giving one of side `out`. */
-INLINE void transform_square(line_transform transform, const int in, const int out, grid from,
-                             isize count, vec to[POINTS]) {
-    vec half[POINTS];
+/* Transforms each column of a square of side `in` to `out` values, in `count` lanes from `first`.
+ */
+INLINE void transform_columns(line_transform transform, const int in, const int out, grid from,
+                              isize first, isize count, vec half[POINTS]) {
+    static const real MISSING_LINE[PATCH * MOST_CHANNELS];
+    const real *lines[PATCH];
     FOR_UNROLLED (int y = 0; y < in; y++) {
-        vec line[PATCH] = {0};
-        const real *at = from.base + from.corner + y * from.line;
-        if (within(from.ys, y)) {
-            FOR_UNROLLED (int x = 0; x < in; x++, at += from.pixel) {
-                PIN(at);
-                if (within(from.xs, x)) line[x] = load_some(at, count);
-            }
-        }
-        transform(line, 1, half + y * out, 1);
+        lines[y] = within(from.ys, y) ? from.base + from.corner + y * from.line : MISSING_LINE;
+        PIN(lines[y]);
     }
-    FOR_UNROLLED (int x = 0; x < out; x++) transform(half + x, out, to + x, out);
+    FOR_UNROLLED (int x = 0; x < in; x++, first += from.pixel) {
+        PIN(first);
+        if (__builtin_expect(within(from.xs, x), true)) {
+            vec column[PATCH];
+            FOR_UNROLLED (int y = 0; y < in; y++) column[y] = load_some(lines[y] + first, count);
+            transform(column, 1, half + x, in);
+        } else {
+            FOR_UNROLLED (int y = 0; y < out; y++) half[y * in + x] = (vec){0};
+        }
+    }
 }
 
-INLINE void store_points(const vec points[POINTS], real *to, isize step) {
-    FOR_UNROLLED (int x = 0; x < PATCH; x++) {
-        real *at = to + x * step;
-        FOR_UNROLLED (int y = 0; y < PATCH; y++, at += PATCH * step) {
-            PIN(at);
-            store(at, points[y * PATCH + x]);
+/* Transforms a square along both axes, and stores its points `step` apart. */
+INLINE void store_points(line_transform transform, const int side, grid from, isize first,
+                         isize count, real *to, isize step) {
+    vec half[POINTS];
+    transform_columns(transform, side, PATCH, from, first, count, half);
+    FOR_UNROLLED (int y = 0; y < PATCH; y++) {
+        vec line[PATCH];
+        transform(half + y * side, 1, line, 1);
+        FOR_UNROLLED (int x = 0; x < PATCH; x++, to += step) {
+            PIN(to);
+            store(to, line[x]);
         }
     }
+}
+
+/* The way back, to a square of side `side`. */
+INLINE void load_points(line_transform transform, const int side, const real *from, isize step,
+                        isize first, isize count, vec *to) {
+    vec half[POINTS];
+    transform_columns(transform, PATCH, side, whole_grid(from, PATCH, step), first, count, half);
+    FOR_UNROLLED (int y = 0; y < side; y++) transform(half + y * PATCH, 1, to + y * side, 1);
 }
 
 INLINE bool all_finite(const vec *values, const int count) {
