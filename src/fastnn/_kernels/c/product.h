@@ -84,11 +84,12 @@ static void finish_cell(const product *p, cell done) {
         return;
     }
     const epilogue then = p->then;
-    for (isize i = 0; i < done.rows; i++, done.sums += done.step) {
-        const isize at = (done.top + i) * p->n + done.left;
-        real *c = p->c + at;
+    const isize n = p->n;
+    if (!then.bias) done = as_one_run(done, n);
+    isize at = done.top * n + done.left;
+    for (real *c = p->c + at; done.rows--; done.sums += done.step, at += n, c += n) {
         EACH_VECTOR(j, count, 0, done.columns, {
-            __builtin_prefetch(c + 4 * p->n + j, 1);
+            __builtin_prefetch(c + 4 * n + j, 1);
             vec sum = load(done.sums + j);
             if (then.accumulate) sum += load_some(c + j, count);
             if (then.bias) sum += load_some(then.bias + done.left + j, count);

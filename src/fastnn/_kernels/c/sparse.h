@@ -49,9 +49,11 @@ static const real SPARSE_ENOUGH = VECTOR_BYTES == 16 ? 0.35 : VECTOR_BYTES == 32
 
 /* Marks the nonzero values in `rows` rows of one block of A, which are contiguous. */
 static void mark_nonzero(matrix a, isize rows, isize depth, uint64_t *marks) {
+    const isize rest = depth % LANES, full = depth - rest;
     for (isize i = 0; i < rows; i++, a.data += a.row_step) {
-        uint64_t bits = 0;
-        EACH_VECTOR(k, count, 0, depth, bits |= lane_bits(load_some(a.data + k, count) != 0) << k);
+        uint64_t bits = rest ? lane_bits(load_some(a.data + full, rest) != 0) << full : 0;
+        FOR_UNROLLED (int k = 0; k < SPARSE_DEPTH; k += LANES)
+            if (k < full) bits |= lane_bits(load(a.data + k) != 0) << k;
         marks[i] = bits;
     }
 }

@@ -63,6 +63,12 @@ typedef struct {
     isize top, left, rows, columns;
 } cell;
 
+/* The same cell as one long row, if it has whole rows of a matrix so wide. */
+INLINE cell as_one_run(cell c, isize width) {
+    if (c.columns == width && c.step == width) c.columns *= c.rows, c.rows = 1;
+    return c;
+}
+
 INLINE void update_vector(const update_kind kind, const update_rule *r, const real *sums, isize i,
                           isize n) {
     const vec weight = load_some(r->weight + i, n);
@@ -94,8 +100,7 @@ INLINE void update_rows(const update_kind kind, const update_rule *r, cell gradi
 
 /* Updates a cell of weights whose rows are `width` long, and fetches those `ahead` further on. */
 static void update_cell(const update_rule *rule, cell gradients, isize width, isize ahead) {
-    if (gradients.columns == width && gradients.step == width) /* whole rows are one run */
-        gradients.columns *= gradients.rows, gradients.rows = 1;
+    gradients = as_one_run(gradients, width);
     const update_rule copy = *rule; /* which the stores cannot change */
     FOR_UNROLLED (int kind = PLAIN_SGD; kind <= ADAM; kind++)
         if (kind == (int)copy.kind) update_rows(kind, &copy, gradients, width, ahead);
