@@ -6,10 +6,9 @@ from .._kernels import isa
 from .products import bias_gradient, is_live, packed, product_work
 from .program import Program, Tensor, Weight
 from .rows import where_they_lie
-from .schedule import RESIDENT_WEIGHT_BYTES, is_light
+from .schedule import PASSED_WEIGHT_BYTES, RESIDENT_WEIGHT_BYTES, is_light
 from .steps import MOVE_WORK, Buffer, Role, Step
 
-PASSED_WEIGHT_BYTES = 48 << 10  # more trained weights are dear to pass between cores each step
 MOST_DEPTH_SHARES = 4
 MOST_BAND_VECTORS = 512  # along a line in few_rows.c, so that sums do not drift and a band fits
 MOST_IN_PLACE_OUTPUTS = 128  # more repay gathering the shuffled rows first

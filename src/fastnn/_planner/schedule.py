@@ -12,6 +12,7 @@ from .steps import MOVE_WORK, Buffer, Per, Role, Stage, Step
 BLOCK_BYTES = 256 << 10  # of the rows that a thread has in hand: half of a small L2
 MOST_BLOCK_ROWS = 192
 RESIDENT_WEIGHT_BYTES = 192 << 10  # more than this does not stay in L2 beside the rows
+PASSED_WEIGHT_BYTES = 48 << 10  # more trained weights are dear to pass between cores each step
 AMPLE_POSITIONS = 32  # a weight used so often for one row is worth fetching for that row
 FEW_ROWS = 8
 AMPLE_SHARES = 32
@@ -28,6 +29,7 @@ def schedule(steps: list[Step], rows: int, itemsize: int) -> list[Stage]:
     stages = _side_by_side(folds, rows) + _side_by_side(early, rows)
     run: list[Step] = []  # steps that blocks of rows go through together
     waiting: list[Step] = []  # sums over the whole batch, which follow the run
+    total_work = _work(steps, rows)
 
     def end_run() -> None:
         totals: list[Step] = []
@@ -44,7 +46,8 @@ def schedule(steps: list[Step], rows: int, itemsize: int) -> list[Stage]:
         if step.role is Role.PREPARE and _is_large(step.operands["y"]):
             stages.extend(_side_by_side([step], rows))
         elif step.role is Role.SUM:
-            (run if run and _suits_slabs(step, rows) else waiting).append(step)
+            shares = _likely_shares(step, total_work, itemsize)
+            (run if run and _suits_slabs(step, rows, shares) else waiting).append(step)
         elif step.role is Role.ROWS and not _needs_own_stage(step, rows):
             run.append(step)
         elif step.role in (Role.ROWS, Role.BARRIER):
@@ -90,9 +93,22 @@ def _needs_own_stage(step: Step, rows: int) -> bool:
     return rarely_used or step.whole_batch or step.shares > 1 or _too_few_rows(step, rows)
 
 
-def _suits_slabs(step: Step, rows: int) -> bool:
+def _affordable_shares(work: float, slab_values: float) -> float:
+    """The second is worth its slabs sooner than the others are: it halves the time."""
+    return max(work / (SHARE_WORK + SLAB_WORK * slab_values), min(2, work / SHARE_WORK))
+
+
+def _likely_shares(step: Step, work: float, itemsize: int) -> float:
+    """Of a run that takes in this sum. A large one must not cost the run its threads."""
+    size = step.operands["dweight"].size
+    if size > PASSED_WEIGHT_BYTES:
+        return AMPLE_SHARES
+    return min(AMPLE_SHARES, _affordable_shares(work, size / itemsize))
+
+
+def _suits_slabs(step: Step, rows: int, shares: float = AMPLE_SHARES) -> bool:
     """Whether a slab for each share is less to move than the whole batch's operands."""
-    slab_bytes = step.operands["dweight"].size * min(rows, AMPLE_SHARES)
+    slab_bytes = step.operands["dweight"].size * min(rows, shares)
     return slab_bytes <= rows * _row_bytes(step) and not (
         step.whole_batch or step.in_one_piece or _too_few_rows(step, rows)
     )
@@ -118,7 +134,7 @@ def _depth_first(steps: list[Step], rows: int, itemsize: int) -> Stage:
     slab_bytes = sum(step.operands["dweight"].size for step in steps if step.role is Role.SUM)
     # Very many blocks get more shares, so that no slab takes enough additions to drift.
     wanted = min(256, max(AMPLE_SHARES, rows // block // 64))
-    affordable = work / (SHARE_WORK + SLAB_WORK * slab_bytes / itemsize)
+    affordable = _affordable_shares(work, slab_bytes / itemsize)
     # Beyond a few shares, give each enough rows to fill a tile.
     filling = max(FEW_ROWS, rows // min(block, 8))
     shares = 1 << max(int(min(wanted, affordable, filling, rows)).bit_length() - 1, 0)
