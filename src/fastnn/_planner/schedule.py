@@ -29,7 +29,6 @@ def schedule(steps: list[Step], rows: int, itemsize: int) -> list[Stage]:
     stages = _side_by_side(folds, rows) + _side_by_side(early, rows)
     run: list[Step] = []  # steps that blocks of rows go through together
     waiting: list[Step] = []  # sums over the whole batch, which follow the run
-    total_work = _work(steps, rows)
 
     def end_run() -> None:
         totals: list[Step] = []
@@ -46,7 +45,7 @@ def schedule(steps: list[Step], rows: int, itemsize: int) -> list[Stage]:
         if step.role is Role.PREPARE and _is_large(step.operands["y"]):
             stages.extend(_side_by_side([step], rows))
         elif step.role is Role.SUM:
-            shares = _likely_shares(step, total_work, itemsize)
+            shares = _likely_shares(step, _work([*run, step], rows), itemsize)
             (run if run and _suits_slabs(step, rows, shares) else waiting).append(step)
         elif step.role is Role.ROWS and not _needs_own_stage(step, rows):
             run.append(step)
