@@ -1,5 +1,7 @@
 """Kernel paths that the drawn shapes are too small to reach."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -50,3 +52,11 @@ def test_products_of_few_rows_or_little_depth(n, dtype):
 def test_shallow_convolutions_that_threads_share(channels, groups, dtype):
     shapes = [(1, 301, 157, groups), (2, 3, 1, channels), (channels,)]
     check_forward("conv2d", Call(shapes, {"groups": groups}), dtype)
+
+
+@pytest.mark.parametrize(("m", "k", "n"), [(15, 131, 127), (31, 1100, 203), (48, 129, 3001)])
+def test_few_rows_times_a_large_transposed_matrix(m, k, n, dtype):
+    a, b = (at_a_page_edge(array, True) for array in Call([(m, k), (n, k)]).arrays(dtype))
+    for left in (a, np.asfortranarray(a), a[::-1]):
+        assert_close(ops.matmul(left, b.T), reference.matmul(*doubles([left, b.T])))
+        assert_same_bits_at_any_thread_count(partial(ops.matmul, left, b.T))
