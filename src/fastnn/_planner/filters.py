@@ -8,6 +8,7 @@ from .program import Program, Weight
 from .steps import MOVE_WORK, Buffer, Role, Step
 from .window import Axis, window_options
 
+MOST_WINOGRAD_CHANNELS = 512  # MOST_CHANNELS in winograd.h, which sizes its arrays
 L2_BYTES, L3_BYTES = 1 << 20, 16 << 20  # of weights, that stay there from call to call
 L3_WORK, MEMORY_WORK = 8, 16  # the products that fit in the time that one weight takes to arrive
 
@@ -250,7 +251,7 @@ def filters_for(
         and groups == 1
         and program.itemsize == 4
         and min(inputs, outputs) >= 8
-        and isa.lanes(4) // 2 < max(inputs, outputs) <= 512
+        and isa.lanes(4) // 2 < max(inputs, outputs) <= MOST_WINOGRAD_CHANNELS
     ):
         fast = Winograd(*arguments)
         if fast.work + 2 * fast.weight_work / program.rows_per_preparation < 0.85 * direct.work:

@@ -57,7 +57,7 @@ def schedule(steps: list[Step], rows: int, itemsize: int) -> list[Stage]:
 
 
 def sums_in_one_piece(step: Step, rows: int, itemsize: int) -> bool:
-    """Whether this sum will have the whole batch at once, with no slabs."""
+    """Whether this sum can have the whole batch at once, with no slabs."""
     return not _suits_slabs(step, rows) and _shares_of_sum(step, rows, itemsize) == 1
 
 
@@ -93,12 +93,12 @@ def _needs_own_stage(step: Step, rows: int) -> bool:
 
 
 def _affordable_shares(work: float, slab_values: float) -> float:
-    """The second is worth its slabs sooner than the others are: it halves the time."""
+    """How many shares repay their slabs. A second one halves the time, and so always does."""
     return max(work / (SHARE_WORK + SLAB_WORK * slab_values), min(2, work / SHARE_WORK))
 
 
 def _likely_shares(step: Step, work: float, itemsize: int) -> float:
-    """Of a run that takes in this sum. A large one must not cost the run its threads."""
+    """The shares of a run that takes in this sum. A large sum may not cut them down."""
     size = step.operands["dweight"].size
     if size > PASSED_WEIGHT_BYTES:
         return AMPLE_SHARES

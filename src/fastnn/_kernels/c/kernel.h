@@ -100,7 +100,7 @@ typedef struct {
 /* All kernels for one instruction set and one float type. The list ends with a NULL name. */
 typedef struct {
     isize lanes;
-    bool picks_quickly; /* pooled_weight_gradient may be used */
+    bool picks_quickly; /* it has pooled_weight_gradient */
     const named_kernel *kernels;
 } kernel_table;
 

@@ -34,6 +34,7 @@ static real sparse_density(matrix a, const int64_t *index, isize m, isize k, isi
     enum { SAMPLES = 32 };
     const isize lines = a.column_step == 1 ? m : k, length = a.column_step == 1 ? k : m;
     const isize step = a.column_step == 1 ? a.row_step : a.column_step;
+    /* Any deeper, and each strip would mark the zeros again. */
     if (n < 6 * LANES || m < 16 || k < 32 || k > MOST_SPARSE_BLOCKS * SPARSE_DEPTH) return 1;
     vec count = {0};
     for (isize i = 0; i < SAMPLES; i++) {
@@ -113,16 +114,21 @@ INLINE matrix block_of_a(const product *p, isize top, isize rows, isize k, isize
     return from_corner((matrix){p->a, down->inner_step, along->inner_step}, top, k);
 }
 
-/* `depth` × `columns` of B with rows `width` apart: where it lies, if it is so already. */
-static const real *compact_block(matrix b, isize depth, isize columns, isize width, real *room) {
+/* Brings `depth` × `columns` of B to `room`, with rows `width` apart. */
+static void copy_block(matrix b, isize depth, isize columns, isize width, real *room) {
     if (b.column_step != 1) {
         EACH_VECTOR(j, count, 0, columns,
                     copy_columns(from_corner(b, 0, j), depth, count, room + j, width));
-        return room;
+    } else if (b.data != room) {
+        copy_lines(b.data, NULL, b.row_step, depth, columns, room, width);
     }
+}
+
+/* The same, or where it lies if it is so already. */
+INLINE const real *compact_block(matrix b, isize depth, isize columns, isize width, real *room) {
     const bool aligned = (uintptr_t)b.data % VECTOR_BYTES == 0;
-    if (b.data == room || (b.row_step == width && columns == width && aligned)) return b.data;
-    copy_lines(b.data, NULL, b.row_step, depth, columns, room, width);
+    if (b.column_step == 1 && b.row_step == width && columns == width && aligned) return b.data;
+    copy_block(b, depth, columns, width, room);
     return room;
 }
 
@@ -144,7 +150,7 @@ INLINE matrix sparse_rows(const product *p, bool flipped, isize number, isize to
         real *room = p->a_rows.index ? copy : scratch->a;
         const matrix from = flipped ? transposed(from_corner(p->b, k, top))
                                     : block_of_a(p, top, rows, k, depth, room);
-        compact_block(from, rows, depth, SPARSE_DEPTH, copy);
+        copy_block(from, rows, depth, SPARSE_DEPTH, copy);
     }
     return (matrix){copy, SPARSE_DEPTH, 1};
 }

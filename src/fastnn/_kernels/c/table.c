@@ -14,9 +14,11 @@
 #include "noise.c"
 #include "patches.c"
 #include "pooled_convolution.c"
-#include "pooled_gradient.c"
 #include "rows.c"
 #include "sums.c"
+#if PICKS_QUICKLY
+#include "pooled_gradient.c"
+#endif
 #if REAL_BYTES == 4
 #include "winograd.c"
 #else
@@ -71,7 +73,6 @@ static const named_kernel kernels[] = {
     KERNEL(mse),
     KERNEL(pack_weights),
     KERNEL(pad),
-    KERNEL(pooled_weight_gradient),
     KERNEL(relu),
     KERNEL(relu_gradient),
     KERNEL(select_channels),
@@ -91,6 +92,9 @@ static const named_kernel kernels[] = {
     KERNEL(transpose_weights),
     KERNEL(update),
     KERNEL(watch_rows),
+#if PICKS_QUICKLY
+    KERNEL(pooled_weight_gradient),
+#endif
 #if REAL_BYTES == 4
     KERNEL(winograd),
     KERNEL(winograd_and_pool),

@@ -235,7 +235,7 @@ INLINE vec load_repeated(const real *p, const int count) {
 
 /* A quad is four floats. Where PICKS_QUICKLY, one instruction gives each lane any one of them. */
 #if REAL_BYTES == 4 && (defined(X86) || defined(ISA_NEON))
-enum { PICKS_QUICKLY = true };
+#define PICKS_QUICKLY true
 /* The bytes to take. */
 INLINE ivec picker(ivec which) {
     int32_t four_each = 0x04040404;
@@ -250,11 +250,5 @@ INLINE vec pick(vec quad, ivec by) { return (vec)_mm256_shuffle_epi8((__m256i)qu
 INLINE vec pick(vec quad, ivec by) { return (vec)vqtbl1q_u8((uint8x16_t)quad, (uint8x16_t)by); }
 #endif
 #else
-enum { PICKS_QUICKLY = false };
-INLINE ivec picker(ivec which) { return which; }
-INLINE vec pick(vec quad, ivec by) {
-    vec v = {0};
-    FOR_UNROLLED (int lane = 0; lane < LANES; lane++) v[lane] = quad[by[lane] % LANES];
-    return v;
-}
+#define PICKS_QUICKLY false
 #endif

@@ -86,7 +86,7 @@ INLINE bool within(range r, isize i) { return r.begin <= i && i < r.end; }
  */
 INLINE void transform_columns(line_transform transform, const int in, const int out, grid from,
                               isize first, isize count, vec half[POINTS]) {
-    static const real MISSING_LINE[PATCH * MOST_CHANNELS];
+    static const real MISSING_LINE[PATCH * MOST_CHANNELS]; /* of an image */
     const real *lines[PATCH];
     FOR_UNROLLED (int y = 0; y < in; y++) {
         lines[y] = within(from.ys, y) ? from.base + from.corner + y * from.line : MISSING_LINE;
