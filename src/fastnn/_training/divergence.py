@@ -38,15 +38,16 @@ class Watch:
     def is_finite(self) -> bool:
         return self._peak < math.inf
 
-    def observe(self, examples: Examples, losses: Array, batch_size: int) -> None:
-        """Take note of some batches, given each row's loss."""
+    def observe(self, examples: Examples, losses: Array, batch_size: int) -> float:
+        """Take note of some batches, given each row's loss. Returns the sum of those."""
         sums = np.add.reduceat(losses, np.arange(0, len(losses), batch_size))
         if self._first is None:
-            self._first = sums[0] / min(batch_size, len(losses))
+            self._first = sums.item(0) / min(batch_size, len(losses))
         worst = int(sums.argmax())  # the first NaN, if there is one
         rows = slice(worst * batch_size, min((worst + 1) * batch_size, len(losses)))
         self._note(examples, rows, sums.item(worst) / (rows.stop - rows.start))
         self._last = examples, slice(-min(batch_size, SAMPLE_ROWS), None)
+        return float(sums.item() if len(sums) == 1 else sums.sum())
 
     def check(
         self, current: Callable[[], Model], examples: Examples, when: str, *, final: bool

@@ -21,6 +21,8 @@ from .trainer import Trainer
 
 
 class MiniBatchTrainer(Trainer):
+    counts_hits = True  # without which the accuracy is 0
+
     def __init__(
         self,
         model: Model,
@@ -61,12 +63,12 @@ class MiniBatchTrainer(Trainer):
         )
         for examples, batch_size, part, results in parts:
             longest = examples if longest is None or len(examples) >= len(longest) else longest
-            self._watch.observe(part, results["loss"], batch_size)
+            part_loss = self._watch.observe(part, results["loss"], batch_size)
             rows += len(part)
             if not self._watch.is_finite:
                 break
-            loss += float(results["loss"].sum())
-            if not self.architecture.is_regression:
+            loss += part_loss
+            if self.counts_hits and not self.architecture.is_regression:
                 hits += float(results["hit"].sum(dtype=float))
             progress.advance(len(part))
         assert longest is not None

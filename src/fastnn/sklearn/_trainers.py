@@ -21,6 +21,8 @@ STALL = 2e-8  # over ten iterations; SciPy's L-BFGS stops at a relative gain of 
 
 
 class InBatches(MiniBatchTrainer):
+    counts_hits = False
+
     def __init__(
         self,
         model: Model,
