@@ -101,17 +101,21 @@ INLINE void picking_tile(const int rows, const int vectors, const block *s, isiz
         store_some(c + i * n + vector_start(j, vectors, s->columns - LANES), sums[i][j], count);
 }
 
-static __attribute__((noinline)) void pick_block(const block *s, isize n) {
-    FOR_UNROLLED (int vectors = 1; vectors <= MAX_VECTORS; vectors++) {
-        if (vectors != ceil_div(s->columns, LANES)) continue;
-        for (isize row = 0, taken; row < s->rows; row += taken) {
-            taken = next_rows(s->rows - row, picked_rows(vectors));
-            FOR_UNROLLED (int rows = 1; rows <= MOST_PICKED_ROWS; rows++) {
-                if (rows <= picked_rows(vectors) && rows == taken)
-                    picking_tile(rows, vectors, s, row, n);
-            }
+INLINE void pick_panel(const int vectors, const block *s, isize n) {
+    if (vectors > MAX_VECTORS || vectors != ceil_div(s->columns, LANES)) return;
+    for (isize row = 0, taken; row < s->rows; row += taken) {
+        taken = next_rows(s->rows - row, picked_rows(vectors));
+        FOR_UNROLLED (int rows = 1; rows <= MOST_PICKED_ROWS; rows++) {
+            if (rows <= picked_rows(vectors) && rows == taken)
+                picking_tile(rows, vectors, s, row, n);
         }
     }
+}
+
+/* As a loop, this would be too long for Clang to unroll. */
+static __attribute__((noinline)) void pick_block(const block *s, isize n) {
+    pick_panel(1, s, n), pick_panel(2, s, n), pick_panel(3, s, n);
+    pick_panel(4, s, n), pick_panel(5, s, n);
 }
 
 static void add_box(const task *t, box b, range weights) {
